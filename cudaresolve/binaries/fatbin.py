@@ -1,0 +1,131 @@
+"""Fatbins: the containers in which nvcc embeds GPU code.
+
+A fatbin is a 16-byte header and a run of entries, each with a header of its own. All
+numbers are little-endian.
+"""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import lz4.block
+import zstandard
+
+from cudaresolve.binaries.facts import Code, Release
+from cudaresolve.binaries.stream import Cursor
+from cudaresolve.errors import ArchiveError
+
+MARKER = struct.pack("<IHH", 0xBA55ED50, 1, 16)
+
+# kind, header size, payload size, packed size, minor, major, arch, flags, unpacked size
+_ENTRY = struct.Struct("<H2xIQI4xHHI8xQ8xQ")
+_PTX, _CUBIN = 1, 2
+_LZ4, _ZSTD, _CHIP, _FAMILY = 0x2000, 0x8000, 0x100000, 0x200000
+
+_STUB_LIMIT = 64 << 10  # An entry larger than this is taken to hold kernels.
+_SAMPLE_LIMIT = 8 << 20
+_RELEASE = re.compile(rb"Cuda compilation tools, release (\d+)\.(\d+)")
+
+
+class Fatbin(NamedTuple):
+    offset: int
+    entries: tuple[Code, ...]
+    stub: bool
+    toolkit: Release | None
+
+
+def scan(cursor: Cursor) -> Iterator[Fatbin]:
+    """Find every fatbin between the cursor and the end of its stream."""
+    dated: set[Code] = set()
+    while cursor.pass_over(MARKER):
+        offset = cursor.offset - len(MARKER)
+        size = int.from_bytes(cursor.read(8), "little")
+        fatbin = _read(cursor, offset, cursor.offset + size, dated)
+        if fatbin.entries:
+            yield fatbin
+
+
+def _read(cursor: Cursor, offset: int, end: int, dated: set[Code]) -> Fatbin:
+    """Read one fatbin. Only small entries, and one of each kind not yet `dated`, are unpacked."""
+    entries: list[Code] = []
+    stub, toolkit = True, None
+    while cursor.offset < end:
+        start = cursor.offset
+        header = cursor.read(_ENTRY.size).ljust(_ENTRY.size, b"\0")
+        kind, skip, size, packed, minor, major, arch, flags, unpacked = _ENTRY.unpack(header)
+        stop = start + skip + size
+        if not (0 < kind < 256 and _ENTRY.size <= skip < 1 << 20 and stop <= end and arch < 1000):
+            if entries:
+                raise ArchiveError(f"the GPU module at byte {offset} is damaged")
+            break  # Code that builds or parses fatbins holds the marker as a constant.
+        if kind in (_PTX, _CUBIN):
+            code = Code(
+                arch,
+                "a" if flags & _CHIP else "f" if flags & _FAMILY else "",
+                (major, minor) if kind == _PTX else None,
+                "zstd" if flags & _ZSTD else "lz4" if flags & _LZ4 else "",
+            )
+            entries.append(code)
+            length = max(size, unpacked) if code.compression else size
+            undated = kind == _CUBIN and code not in dated
+            body = b""
+            # The start of a cubin dates it, but LZ4 can only be unpacked whole.
+            sample = undated and (length <= _SAMPLE_LIMIT or code.compression != "lz4")
+            if sample or (stub and length <= _STUB_LIMIT):
+                cursor.skip(skip - _ENTRY.size)
+                payload = cursor.read(min(size, _SAMPLE_LIMIT))
+                body = _unpack(payload, code.compression, packed, min(unpacked, _SAMPLE_LIMIT))
+            stub = stub and length <= _STUB_LIMIT and _is_empty(body)
+            if kind == _CUBIN and body:
+                dated.add(code)
+                toolkit = toolkit or cubin_toolkit(body)
+        if not cursor.skip(stop - cursor.offset):
+            raise ArchiveError(f"the GPU module at byte {offset} is cut short")
+    return Fatbin(offset, tuple(sorted(entries, key=Code.sort_key)), stub, toolkit)
+
+
+def _unpack(payload: bytes, compression: str, packed: int, unpacked: int) -> bytes:
+    """An entry's bytes, or none where they are scrambled, as in some of NVIDIA's libraries."""
+    try:
+        if compression == "lz4":
+            return bytes(lz4.block.decompress(payload[:packed], uncompressed_size=unpacked))
+        if compression == "zstd":
+            return zstandard.ZstdDecompressor().stream_reader(payload[:packed]).read(unpacked)
+    except (lz4.block.LZ4BlockError, zstandard.ZstdError):
+        return b""
+    return payload
+
+
+def _is_empty(body: bytes) -> bool:
+    """Whether this is readable code with no function in it."""
+    if body.startswith(b"\x7fELF"):
+        return b".text." not in body
+    return b".version" in body and b".entry" not in body
+
+
+def cubin_toolkit(cubin: bytes) -> Release | None:
+    """The CUDA release that made a cubin: in a note, or in the older ABI's ELF version field."""
+    if not cubin.startswith(b"\x7fELF") or len(cubin) < 64:
+        return None
+    if cubin[8] >= 8:
+        # CUDA 12 used this ABI only from Blackwell on.
+        return tool_release(cubin) or ((13, 0) if cubin_code(cubin).arch < 100 else None)
+    version = int.from_bytes(cubin[20:24], "little")
+    return divmod(version, 10) if 50 <= version < 1000 else None
+
+
+def cubin_code(cubin: bytes) -> Code:
+    """The architecture of a cubin that is a file of its own, from its ELF flags."""
+    flags = int.from_bytes(cubin[48:52], "little")
+    if cubin[8] >= 8:
+        return Code(flags >> 8 & 0xFF, "a" if flags & 0x8 else "")
+    return Code(flags & 0xFF, "a" if flags & 0x800 else "")
+
+
+def tool_release(data: bytes) -> Release | None:
+    """The release in the banner of one of NVIDIA's compilers."""
+    found = _RELEASE.search(data)
+    return (int(found[1]), int(found[2])) if found else None

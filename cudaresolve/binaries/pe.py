@@ -1,0 +1,103 @@
+"""The import and export tables of a 64-bit Windows PE file."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cudaresolve.binaries.linkage import TORCH_LIBRARY, Linkage, string_at
+from cudaresolve.binaries.stream import WINDOW, Windows
+
+MAGIC = b"MZ"
+
+_SECTION = struct.Struct("<12xIII16x")
+_PE32_PLUS, _IS_DLL = 0x20B, 0x2000
+_BLOCK = 1 << 16
+
+
+class _Layout(NamedTuple):
+    is_dll: bool
+    exports: int
+    imports: int
+    sections: list[tuple[int, int, int]]
+
+    def offset(self, address: int) -> int:
+        for start, size, offset in self.sections:
+            if start <= address < start + size:
+                return offset + address - start
+        raise ValueError("an address lies in no section")
+
+
+def _signature_at(head: bytes) -> int:
+    return int.from_bytes(head[0x3C:0x40], "little")
+
+
+def is_loadable(head: bytes) -> bool:
+    at = _signature_at(head)
+    return head[at : at + 4] == b"PE\0\0" and head[at + 24 : at + 26] == _PE32_PLUS.to_bytes(
+        2, "little"
+    )
+
+
+def _layout(head: bytes) -> _Layout:
+    at = _signature_at(head)
+    count, optional_size, flags = struct.unpack_from("<6xH12xHH", head, at)
+    exports, imports = struct.unpack_from("<I4xI", head, at + 24 + 112)
+    table = at + 24 + optional_size
+    sections = list(_SECTION.iter_unpack(head[table : table + count * _SECTION.size]))
+    return _Layout(bool(flags & _IS_DLL), exports, imports, sections)
+
+
+def plan(head: bytes, file: Windows) -> None:
+    """Ask for both tables. Their names follow them."""
+    layout = _layout(head)
+    for address in filter(None, (layout.exports, layout.imports)):
+        file.want(max(layout.offset(address) - _BLOCK, 0), WINDOW)
+
+
+class _Image:
+    """Reads by address. The tables are many small records, so whole blocks are kept."""
+
+    def __init__(self, file: Windows, layout: _Layout):
+        self._file = file
+        self._layout = layout
+        self._blocks: dict[int, bytes] = {}
+
+    def _block(self, address: int) -> tuple[bytes, int]:
+        index, inside = divmod(self._layout.offset(address), _BLOCK)
+        if index not in self._blocks:
+            start = index * _BLOCK
+            self._blocks[index] = self._file.read(start, min(2 * _BLOCK, self._file.size - start))
+        return self._blocks[index], inside
+
+    def string(self, address: int) -> str:
+        return string_at(*self._block(address))
+
+    def unpack(self, form: str, address: int) -> tuple[int, ...]:
+        return struct.unpack_from(form, *self._block(address))
+
+    def records(self, form: str, address: int) -> Iterator[tuple[int, ...]]:
+        """The records of an array that ends with one of zeros."""
+        while any(record := self.unpack(form, address)):
+            yield record
+            address += struct.calcsize(form)
+
+
+def read(file: Windows) -> Linkage:
+    layout = _layout(file.read(0, min(file.size, _BLOCK)))
+    image = _Image(file, layout)
+    result = Linkage(program=not layout.is_dll)
+    if layout.imports:
+        for lookups, name, addresses in image.records("<I8xII", layout.imports):
+            library = image.string(name).lower()
+            result.needs.append(library)
+            if TORCH_LIBRARY.match(library):
+                thunks = image.records("<Q", lookups or addresses)
+                result.imports.update(image.string(at + 2) for (at,) in thunks if not at >> 63)
+    if layout.exports:
+        name, count, names = image.unpack("<12xI8xI4xI", layout.exports)
+        if name and TORCH_LIBRARY.match(image.string(name).lower()):
+            for index in range(count):
+                result.exports.add(image.string(*image.unpack("<I", names + 4 * index)))
+    return result

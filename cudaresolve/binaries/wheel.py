@@ -1,0 +1,161 @@
+"""One pass over a wheel: its hash, its metadata and its binaries, with nothing unpacked."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import struct
+import zipfile
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import IO
+
+from isal import igzip_lib, isal_zlib
+
+from cudaresolve.binaries.archive import CHUNK, Archive, check_members, check_size
+from cudaresolve.binaries.contents import MAGICS, ContentsReader
+from cudaresolve.binaries.facts import Contents
+from cudaresolve.binaries.stream import Cursor
+from cudaresolve.errors import ArchiveError
+
+MAX_METADATA = 16 << 20
+
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+_DATA_FOLDER = re.compile(r"^[^/]+\.data/(purelib|platlib)/")
+
+
+@dataclass(frozen=True)
+class Measurement:
+    sha256: str
+    size: int
+    metadata: bytes
+    contents: Contents
+
+
+def directory(file: IO[bytes]) -> list[zipfile.ZipInfo]:
+    """A wheel's members in the order in which they are stored."""
+    check_size(file.seek(0, 2))
+    try:
+        members = zipfile.ZipFile(file).infolist()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        raise ArchiveError(f"it is not a whole zip archive ({error})") from error
+    check_members(len(members), sum(member.file_size for member in members))
+    return sorted(members, key=lambda member: member.header_offset)
+
+
+def _metadata_member(members: list[zipfile.ZipInfo]) -> zipfile.ZipInfo:
+    found = [member for member in members if _METADATA.fullmatch(member.filename)]
+    if len(found) != 1:
+        raise ArchiveError(f"it has {len(found)} METADATA files, where a wheel has one")
+    if found[0].file_size > MAX_METADATA:
+        raise ArchiveError(f"its METADATA is larger than the limit of {MAX_METADATA >> 20} MiB")
+    return found[0]
+
+
+def read_metadata(file: IO[bytes], members: list[zipfile.ZipInfo]) -> bytes:
+    """The METADATA file alone."""
+    return read_member(file, _metadata_member(members))
+
+
+def read_member(file: IO[bytes], member: zipfile.ZipInfo) -> bytes:
+    file.seek(member.header_offset)
+    size = member.compress_size + _LOCAL_HEADER.size + 1024
+    return b"".join(_unzip(Cursor(iter(partial(file.read, size), b"")), member))
+
+
+def measure(archive: Archive, advance: Callable[[int], None] = lambda size: None) -> Measurement:
+    """Read a whole wheel. `advance` hears how many bytes each step took."""
+    with archive.open() as file:
+        members = directory(file)
+    metadata_member = _metadata_member(members)
+    metadata = b""
+    digest = hashlib.sha256()
+    reader = ContentsReader()
+
+    def again(member: zipfile.ZipInfo) -> Iterator[bytes]:
+        return _unzip(Cursor(archive.chunks(member.header_offset)), member)
+
+    def hashed() -> Iterator[bytes]:
+        for chunk in archive.chunks():
+            digest.update(chunk)
+            advance(len(chunk))
+            yield chunk
+
+    with closing(_read_ahead(hashed())) as chunks:
+        cursor = Cursor(chunks)
+        for member in members:
+            if member.header_offset < cursor.offset:
+                raise ArchiveError(f"{member.filename} overlaps another member")
+            cursor.skip(member.header_offset - cursor.offset)
+            data = _unzip(cursor, member)
+            if member is metadata_member:
+                metadata = b"".join(data)
+            elif (first := next(data, b"")).startswith(MAGICS):
+                path = _DATA_FOLDER.sub("", member.filename)
+                reader.add(path, chain([first], data), partial(again, member))
+        cursor.drain()
+    return Measurement(digest.hexdigest(), cursor.offset, metadata, reader.finish())
+
+
+def _read_ahead(chunks: Iterator[bytes]) -> Generator[bytes, None, None]:
+    """Fetch and hash on a second thread, a few chunks ahead of the inflater."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        pending = [pool.submit(next, chunks, b"") for _ in range(4)]
+        while chunk := pending.pop(0).result():
+            pending.append(pool.submit(next, chunks, b""))
+            yield chunk
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _unzip(cursor: Cursor, member: zipfile.ZipInfo) -> Iterator[bytes]:
+    """The bytes of the member at the cursor, checked against the directory."""
+    header = cursor.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size)
+    signature, name_size, extra_size = _LOCAL_HEADER.unpack(header)
+    if signature != b"PK\3\4":
+        raise ArchiveError(f"{member.filename} is not where the directory says")
+    if member.flag_bits & 1 or member.compress_type not in _METHODS:
+        raise ArchiveError(f"{member.filename} is encrypted, or neither stored nor deflated")
+    cursor.skip(name_size + extra_size)
+    size = crc = 0
+    try:
+        for chunk in _METHODS[member.compress_type](cursor, member.compress_size):
+            size += len(chunk)
+            if size > member.file_size:
+                break
+            crc = isal_zlib.crc32(chunk, crc)
+            yield chunk
+    except igzip_lib.IsalError as error:  # type: ignore[misc]  # Its stub is wrong.
+        raise ArchiveError(f"{member.filename} is damaged ({error})") from error
+    if (size, crc) != (member.file_size, member.CRC):
+        raise ArchiveError(f"{member.filename} does not match its size and checksum")
+
+
+def _stored(cursor: Cursor, size: int) -> Iterator[bytes]:
+    if first := cursor.read(min(size, 16)):
+        yield first
+    yield from map(bytes, cursor.pieces(size - len(first)))
+
+
+def _inflated(cursor: Cursor, size: int) -> Iterator[bytes]:
+    """The first chunk is short, since its magic bytes rule out most members."""
+    inflater = igzip_lib.IgzipDecompressor()
+    start = cursor.read(min(size, 512))
+    limit = 16
+    for piece in chain([start], cursor.pieces(size - len(start))):
+        while not inflater.eof:
+            if chunk := inflater.decompress(piece, limit):
+                limit = CHUNK
+                yield chunk
+            piece = b""
+            if inflater.needs_input:
+                break
+
+
+_METHODS = {zipfile.ZIP_STORED: _stored, zipfile.ZIP_DEFLATED: _inflated}

@@ -1,0 +1,26 @@
+"""Access to index_data/: the curated rules and the measurements that ship with the package."""
+
+from __future__ import annotations
+
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+_PACKAGE = Path(__file__).parent
+# A wheel holds the folder inside the package; a checkout holds it beside the package.
+ROOT = (_PACKAGE if (_PACKAGE / "index_data").is_dir() else _PACKAGE.parent) / "index_data"
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """Raises ValueError for bad TOML."""
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    return tomllib.loads(text)
+
+
+@cache
+def table(name: str) -> dict[str, Any]:
+    return parse_toml((ROOT / f"{name}.toml").read_text("utf-8"))
