@@ -1,0 +1,1 @@
+"""Facts and a target to a verdict with reasons. Pure: every command judges through this."""

@@ -1,0 +1,54 @@
+"""Why something does not run, in a form that reports and hints can both use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum
+
+from cudaresolve.binaries.facts import Code
+from cudaresolve.target.cuda import Floor
+from cudaresolve.target.gpus import Gpu
+from cudaresolve.target.host import Host
+
+
+class Kind(str, Enum):
+    KERNELS = "kernels"
+    PTX = "ptx"
+    DRIVER = "driver"
+    CPU_BUILD = "cpu-build"
+    GPU_RULE = "gpu-rule"
+    COMPILER = "compiler"
+    LIBRARY = "library"
+    TORCH = "torch"
+    TWIN = "twin"
+    FILE = "file"
+    """The release has no file that the target can use."""
+    REQUIREMENT = "requirement"
+
+
+@dataclass(frozen=True)
+class Reason:
+    kind: Kind
+    text: str
+    """Completes a sentence that starts with the package's name and version."""
+    details: tuple[str, ...] = ()
+    gpu: Gpu | None = None
+    floor: Floor | None = None
+    """A driver that would remove this reason."""
+    host: Host | None = None
+    """A Python or glibc that would remove it."""
+    system_cuda: int | None = None
+    """The system CUDA libraries that would remove it."""
+    other: str | None = None
+    """The second project, in a reason about two."""
+
+
+def holdings(codes: Iterable[Code]) -> str:
+    """For example ``sm_75 sm_80 sm_90a and PTX for compute_80``."""
+    ordered = sorted(codes, key=lambda code: (code.arch, code.suffix))
+    sass = " ".join(dict.fromkeys(str(code) for code in ordered if not code.isa))
+    ptx = " ".join(dict.fromkeys(str(code) for code in ordered if code.isa))
+    if not sass:
+        return f"only PTX for {ptx}"
+    return f"{sass} and {f'PTX for {ptx}' if ptx else 'no PTX'}"

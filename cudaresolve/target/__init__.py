@@ -1,0 +1,1 @@
+"""GPUs, driver, Python and platform: detected, named, or read from a profile."""

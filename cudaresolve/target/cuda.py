@@ -1,0 +1,169 @@
+"""Drivers, and what index_data/cuda.toml says of CUDA releases and architectures."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from cudaresolve import data
+from cudaresolve.binaries.facts import Release, dotted, parse_release
+from cudaresolve.errors import InputError
+
+
+class CudaRelease(NamedTuple):
+    cuda: Release
+    isa: Release
+    branch: int
+
+
+class Architecture(NamedTuple):
+    arch: int
+    family: str
+    first: Release
+    """The first CUDA release that compiles for it."""
+    last: Release | None
+    first_driver: int | None
+    last_driver: int | None
+    tegra: bool
+    example: str | None
+
+
+class Floor(NamedTuple):
+    """The oldest driver that will do."""
+
+    cuda: Release
+    linux: str
+    windows: str
+
+    def version(self, windows: bool) -> str:
+        return self.windows if windows else self.linux
+
+
+@cache
+def releases() -> list[CudaRelease]:
+    rows = data.table("cuda")["releases"]["rows"]
+    return [
+        CudaRelease(parse_release(r["cuda"]), parse_release(r["isa"]), r["branch"]) for r in rows
+    ]
+
+
+@cache
+def architectures() -> dict[int, Architecture]:
+    return {
+        row["arch"]: Architecture(
+            row["arch"],
+            row["family"],
+            parse_release(row["first"]),
+            parse_release(row["last"]) if "last" in row else None,
+            row.get("first_driver"),
+            row.get("last_driver"),
+            row.get("tegra", False),
+            row.get("example"),
+        )
+        for row in data.table("cuda")["architectures"]["rows"]
+    }
+
+
+def is_tegra(arch: int) -> bool:
+    return arch in architectures() and architectures()[arch].tegra
+
+
+def _floor(row: Mapping[str, str]) -> Floor:
+    return Floor(parse_release(row["cuda"]), row["linux"], row["windows"])
+
+
+@cache
+def release_floor(cuda: Release) -> Floor:
+    """The first driver whose own CUDA version is at least `cuda`."""
+    for row in data.table("cuda")["floors"]["rows"]:
+        if parse_release(row["cuda"]) == cuda:
+            return _floor(row)
+    branch = next((str(r.branch) for r in releases() if r.cuda >= cuda), None)
+    name = branch or f"for CUDA {dotted(cuda)}"
+    return Floor(cuda, name, name)
+
+
+def runtime_floor(cuda: Release) -> Floor:
+    """The first driver that runs machine code built with this CUDA release."""
+    return release_floor((cuda[0], 0) if cuda[0] >= 11 else cuda)
+
+
+@cache
+def isa_floor(isa: Release) -> Floor:
+    """The first driver that compiles PTX of this ISA version."""
+    # Past the table, ISA versions are taken to stay in step with releases, as they do from 9.0.
+    last = releases()[-1]
+    beyond = (isa[0] + last.cuda[0] - last.isa[0], isa[1])
+    return release_floor(next((r.cuda for r in releases() if r.isa >= isa), beyond))
+
+
+@cache
+def compression_floor(compression: str) -> Floor | None:
+    row = data.table("cuda")["compression"].get(compression)
+    return _floor(row) if row else None
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)))
+
+
+def _branch_cuda(version: str) -> Release | None:
+    branch = _numbers(version)[0]
+    return max((r.cuda for r in releases() if r.branch <= branch), default=None)
+
+
+@dataclass(frozen=True)
+class Driver:
+    version: str
+    """A branch such as ``550`` stands for that branch's released drivers."""
+    cuda: Release
+    """The newest CUDA that it supports."""
+
+    @classmethod
+    def parse(cls, text: str, cuda: str | None = None) -> Driver:
+        """`cuda` is for drivers that differ from their branch: on Jetson, or under cuda-compat."""
+        version = text.strip().lstrip("rR")
+        if re.fullmatch(r"\d{1,2}\.\d", version):
+            floor = release_floor(parse_release(version))
+            raise InputError(
+                f"{version} looks like a CUDA version, not a driver version",
+                hints=[f"the first driver with CUDA {version} is {floor.linux}"],
+            )
+        if not re.fullmatch(r"\d{3}(\.\d{1,4}){0,2}", version):
+            raise InputError(
+                f"{text!r} is not a driver version",
+                hints=["give it as nvidia-smi shows it, such as 550 or 550.54.14"],
+            )
+        if cuda and not re.fullmatch(r"\d{1,2}\.\d{1,2}", cuda):
+            raise InputError(f"{cuda!r} is not a CUDA version, such as 12.6")
+        release = parse_release(cuda) if cuda else _branch_cuda(version)
+        if release is None:
+            raise InputError(
+                f"driver {version} is older than {releases()[0].branch}, the oldest known"
+            )
+        return cls(version, release)
+
+    @classmethod
+    def none(cls) -> Driver:
+        """For a target with no GPU."""
+        return cls("0", (0, 0))
+
+    def __str__(self) -> str:
+        return f"driver {self.version} (CUDA {dotted(self.cuda)})"
+
+    @property
+    def branch(self) -> int:
+        return _numbers(self.version)[0]
+
+    @property
+    def follows_branch(self) -> bool:
+        return self.cuda == _branch_cuda(self.version)
+
+    def meets(self, floor: Floor, windows: bool) -> bool:
+        if self.cuda != floor.cuda or not self.follows_branch:
+            return self.cuda >= floor.cuda
+        mine, needed = _numbers(self.version), _numbers(floor.version(windows))
+        return mine >= needed[: len(mine)]

@@ -1,0 +1,100 @@
+"""A GPU from whatever the user calls it: a name, an architecture or a cloud machine."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cache
+
+from cudaresolve import data
+from cudaresolve.errors import InputError
+from cudaresolve.target.cuda import architectures
+
+_BRANDS = {"nvidia", "geforce", "tesla", "gpu", "generation"}
+_FORM = re.compile(r"\d+gb?|gb|sxm\d*|pcie|hbm\w*|nvl\d*|dgxs|fhhl|with|max|q|design")
+
+
+@dataclass(frozen=True, order=True)
+class Gpu:
+    arch: int
+    """The compute capability without its dot: 89 for 8.9."""
+    name: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name} (sm_{self.arch})" if self.name else f"sm_{self.arch}"
+
+
+def _words(name: str) -> list[str]:
+    return [word for word in re.findall(r"[a-z0-9]+", name.lower()) if word not in _BRANDS]
+
+
+@cache
+def known_gpus() -> list[Gpu]:
+    return [
+        Gpu(int(key[3:]), name.removeprefix("GeForce "))
+        for group in data.table("gpus")["names"]
+        for key, names in group.items()
+        if key != "source"
+        for name in names
+    ]
+
+
+def _spellings(gpu: Gpu) -> set[str]:
+    """Every run of a name's words, without spaces, so that ``1080ti`` finds GTX 1080 Ti."""
+    words = _words(gpu.name)
+    return {"".join(words[i:j]) for i in range(len(words)) for j in range(i + 1, len(words) + 1)}
+
+
+def _named(words: list[str]) -> list[Gpu]:
+    wanted = "".join(words)
+    exact = [gpu for gpu in known_gpus() if "".join(_words(gpu.name)) == wanted]
+    found = exact or [gpu for gpu in known_gpus() if wanted in _spellings(gpu)]
+    return sorted(found, key=lambda gpu: (len(gpu.name), gpu.name))
+
+
+def _instance_gpu(text: str) -> str | None:
+    rows = (row for group in data.table("gpus")["instances"] for row in group["gpus"].items())
+    return next((gpu for pattern, gpu in rows if re.fullmatch(pattern, text.lower())), None)
+
+
+def parse_gpu(text: str) -> Gpu:
+    text = text.strip()
+    # The first form is how a `Gpu` prints, and so how profiles and locks hold one.
+    if labelled := re.fullmatch(r"([ -~]+) \(sm_(\d{2,3})\)", text):
+        return Gpu(int(labelled[2]), labelled[1])
+    number = re.fullmatch(r"(?:sm|compute)_?(\d{1,2})(\d)[af]?|(\d{1,2})\.(\d)", text.lower())
+    if number:
+        arch = int("".join(filter(None, number.groups())))
+        if arch not in architectures() and arch < max(architectures()):
+            known = ", ".join(f"sm_{known}" for known in architectures())
+            raise InputError(f"no GPU has the architecture {text}", details=[f"known: {known}"])
+        return Gpu(arch)
+    words = _words(text)
+    found = _named(words)
+    if not found and (name := _instance_gpu(text)):
+        found = _named(_words(name))
+    while not found and len(words) > 1 and _FORM.fullmatch(words.pop()):
+        found = _named(words)
+    if len({gpu.arch for gpu in found}) == 1:
+        return found[0]
+    hint = "give the full name, or the compute capability, such as --gpu 8.9"
+    if found:
+        raise InputError(f"{text!r} could mean several GPUs", details=_list(found), hints=[hint])
+    close = _close_to("".join(_words(text)))
+    details = ["the closest are:", *_list(close)] if close else []
+    raise InputError(f"unknown GPU {text!r}", details=details, hints=[hint])
+
+
+def _close_to(wanted: str) -> list[Gpu]:
+    from difflib import get_close_matches
+
+    shortest_last = sorted(known_gpus(), key=lambda gpu: -len(gpu.name))
+    spellings = {spelling: gpu for gpu in shortest_last for spelling in _spellings(gpu)}
+    return list(dict.fromkeys(spellings[s] for s in get_close_matches(wanted, spellings, 8)))[:5]
+
+
+def _list(gpus: list[Gpu]) -> list[str]:
+    """At most ten, with every architecture among them."""
+    first_of_each = {gpu.arch: gpu for gpu in reversed(gpus)}.values()
+    shown = list(dict.fromkeys([*reversed(first_of_each), *gpus]))[:10]
+    return [*map(str, shown), *[f"and {len(gpus) - 10} more"] * (len(gpus) > 10)]

@@ -1,0 +1,120 @@
+"""This machine's GPUs and driver, from NVIDIA's management library."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from cudaresolve.errors import InputError
+from cudaresolve.target.cuda import Driver
+from cudaresolve.target.gpus import Gpu
+
+DECLARE = (
+    'declare the target, as in --gpu "RTX 4090" --driver 550, or save one on the GPU machine with'
+    " `cudaresolve detect -o target.toml` and pass --target target.toml"
+)
+_NO_PERMISSION, _BLOCKED = 4, 17
+
+# By nvmlReturn_t, from nvml.h: what went wrong, and what mends it.
+_FAILURES = {
+    3: ("this GPU or driver does not report its compute capability", None),
+    _NO_PERMISSION: ("this user may not open the GPU", "check the permissions of /dev/nvidia*"),
+    9: (
+        "the NVIDIA driver is installed but not loaded",
+        "load it with `modprobe nvidia`, or reboot",
+    ),
+    12: (
+        "no NVIDIA driver was found on this machine",
+        "a container needs --gpus all, and `utility` in NVIDIA_DRIVER_CAPABILITIES",
+    ),
+    13: ("the NVIDIA driver is too old to describe itself", "update the driver"),
+    15: ("a GPU has fallen off the bus", "reset the GPU, or reboot"),
+    _BLOCKED: ("the operating system blocks access to the GPU", "check the job's cgroup devices"),
+    18: (
+        "the NVIDIA kernel module and its libraries are of different versions",
+        "reboot to finish the driver update",
+    ),
+    999: (
+        "the NVIDIA driver gave an unknown error",
+        "in a container, restart it: a systemd reload can take its GPUs away",
+    ),
+}
+
+
+class _Device(NamedTuple):
+    gpu: Gpu
+    uuid: str
+
+
+@contextmanager
+def _nvml() -> Iterator[Any]:
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        try:
+            yield pynvml
+        finally:
+            pynvml.nvmlShutdown()
+    except pynvml.NVMLError as error:
+        message, hint = _FAILURES.get(error.value, (f"NVML failed with error {error.value}", None))
+        raise InputError(
+            f"cannot detect the GPU: {message}", hints=filter(None, [DECLARE, hint])
+        ) from error
+
+
+def detect_driver() -> Driver:
+    with _nvml() as nvml:
+        cuda = nvml.nvmlSystemGetCudaDriverVersion()
+        return Driver(nvml.nvmlSystemGetDriverVersion(), (cuda // 1000, cuda % 1000 // 10))
+
+
+def detect_gpus() -> list[Gpu]:
+    with _nvml() as nvml:
+        devices, refusal = [], None
+        for index in range(nvml.nvmlDeviceGetCount()):
+            try:
+                handle = nvml.nvmlDeviceGetHandleByIndex(index)
+            except nvml.NVMLError as error:
+                # The count includes GPUs that belong to other jobs. CUDA does not see those.
+                if error.value not in (_NO_PERMISSION, _BLOCKED):
+                    raise
+                refusal = error
+                continue
+            major, minor = nvml.nvmlDeviceGetCudaComputeCapability(handle)
+            name = re.sub(r"^(NVIDIA )?(GeForce )?|[^ -~]", "", nvml.nvmlDeviceGetName(handle))
+            devices.append(_Device(Gpu(major * 10 + minor, name), nvml.nvmlDeviceGetUUID(handle)))
+        if refusal and not devices:
+            raise refusal
+    if not devices:
+        raise InputError("cannot detect the GPU: the NVIDIA driver lists none", hints=[DECLARE])
+    selection = os.environ.get("CUDA_VISIBLE_DEVICES")
+    visible = devices if selection is None else _visible(devices, selection)
+    if not visible:
+        raise InputError(f"CUDA_VISIBLE_DEVICES={selection!r} hides every GPU", hints=[DECLARE])
+    return [device.gpu for device in visible]
+
+
+def _visible(devices: list[_Device], selection: str) -> list[_Device]:
+    """The devices that CUDA may see. Like CUDA, this stops at the first entry that is invalid.
+
+    Where an entry cannot be tied to one device, every device that it might be is kept.
+    """
+    # NVML counts in bus order. CUDA puts the fastest first, and does not say how it ranks them.
+    same_order = os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+    alike = len({device.gpu for device in devices}) == 1
+    visible = []
+    for entry in map(str.strip, selection.split(",")):
+        by_uuid = [d for d in devices if entry.startswith("GPU-") and d.uuid.startswith(entry)]
+        if entry.isdecimal() and int(entry) < len(devices):
+            visible += [devices[int(entry)]] if same_order or alike else devices
+        elif entry.startswith("MIG-"):
+            visible += [d for d in devices if d.uuid in entry] or devices
+        elif len(by_uuid) == 1:
+            visible += by_uuid
+        else:
+            break
+    return visible
