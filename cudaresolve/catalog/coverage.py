@@ -1,0 +1,99 @@
+"""Which files the database should hold, worked out from index_data/coverage.toml."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from packaging.requirements import Requirement
+
+from cudaresolve.index.dependencies import applicable
+from cudaresolve.index.files import File, Release, normalize
+from cudaresolve.index.repository import Repository
+from cudaresolve.target.host import PLATFORMS, Host, platform_of
+
+_PYTHON = 11  # The minor version whose wheel stands for its release, or else the nearest.
+
+
+class Item(NamedTuple):
+    """One release on one platform."""
+
+    release: Release
+    platform: str
+    file: File
+
+
+def _distance(file: File) -> tuple[bool, int, str]:
+    python, abi, _ = file.tag.split("-")
+    minor = python[3:]
+    gap = abs(int(minor) - _PYTHON) if python == abi.rstrip("mt") and minor.isdigit() else 0
+    return python.startswith("pp") or abi.endswith("t"), gap, file.filename
+
+
+@dataclass
+class Coverage:
+    table: Mapping[str, Any]
+    repository: Repository
+
+    def available(self, project: str, platform: str) -> list[Item]:
+        """Every final release with a wheel for `platform`, newest first."""
+        items = []
+        for release in self.repository.releases(project):
+            wheels = [f for f in release.files if f.is_wheel and not f.yanked]
+            fitting = [f for f in wheels if platform_of(f.tag) == platform]
+            if platform == PLATFORMS[0]:
+                fitting = fitting or [f for f in wheels if f.is_pure]
+            if fitting and not release.version.is_prerelease:
+                items.append(Item(release, platform, min(fitting, key=_distance)))
+        return items
+
+    def items(self, only: Collection[str] = ()) -> list[Item]:
+        """The listed projects' files, then those of the libraries that they pin.
+
+        A project in `only` that the table does not list is taken whole.
+        """
+        groups = list(self.table["group"])
+        unlisted = set(only).difference(*(group["projects"] for group in groups))
+        groups.append({"projects": sorted(unlisted), **dict.fromkeys(PLATFORMS, "every")})
+        chosen = [item for group in groups for item in self._group(group, only)]
+        pinned = [
+            library
+            for item in chosen
+            if item.release.name in self.table["libraries"]["pinned_by"]
+            for library in self._pins(item, "")
+        ]
+        return list({item.file.url: item for item in chosen + pinned}.values())
+
+    def _group(self, group: Mapping[str, Any], only: Collection[str]) -> Iterator[Item]:
+        for project in (name for name in group["projects"] if not only or name in only):
+            for platform in filter(group.__contains__, PLATFORMS):
+                since = group.get("since", self.table["since"][platform])
+                items = self.available(project, platform)
+                items = [item for item in items if (item.file.uploaded or since) >= since]
+                if group[platform] == "series":
+                    series = {item.release.version.release[:2]: item for item in reversed(items)}
+                    items = list(series.values())
+                elif isinstance(group[platform], list):
+                    items = [i for i in items if str(i.release.version) in group[platform]]
+                elif group[platform] != "every":
+                    items = items[: group[platform]]
+                yield from items
+
+    def _pins(self, item: Item, extra: str, platform: str | None = None) -> Iterator[Item]:
+        """The newest release that each requirement on a library allows, through metapackages."""
+        platform = platform or item.platform
+        markers = Host((3, _PYTHON), platform).markers
+        libraries = self.table["libraries"]
+        for requirement in applicable(self.repository.metadata(item.file), markers, extra):
+            name = normalize(requirement.name)
+            if name in libraries["metapackages"]:
+                for meta in self._newest(requirement, PLATFORMS[0]):
+                    for wanted in sorted(requirement.extras):
+                        yield from self._pins(meta, wanted, platform)
+            elif name.startswith(libraries["prefix"]):
+                yield from self._newest(requirement, platform)
+
+    def _newest(self, requirement: Requirement, platform: str) -> list[Item]:
+        items = self.available(normalize(requirement.name), platform)
+        return [item for item in items if item.release.version in requirement.specifier][:1]

@@ -1,0 +1,1 @@
+"""Index pages, metadata, HTTP and credentials. Nothing here knows about CUDA."""

@@ -1,0 +1,159 @@
+"""A file on a server, read by ranges where the server allows it."""
+
+from __future__ import annotations
+
+import io
+import re
+import tempfile
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, cast
+
+from cudaresolve.binaries.archive import CHUNK, MAX_ARCHIVE, Archive, LocalArchive, check_size
+from cudaresolve.errors import UnfinishedError
+from cudaresolve.index.http import Client, NetworkError, root_cause
+
+if TYPE_CHECKING:
+    import requests
+
+_BLOCK = 1 << 16
+
+
+def local_path(url: str) -> Path:
+    """The path that a file: URL names."""
+    from urllib.parse import urlsplit
+    from urllib.request import url2pathname
+
+    return Path(url2pathname(urlsplit(url).path))
+
+
+def archive_at(client: Client, url: str) -> Archive:
+    return LocalArchive(local_path(url)) if url.startswith("file:") else RemoteArchive(client, url)
+
+
+class RemoteArchive:
+    """Where the server ignores ranges, the one whole answer is kept in a temporary file."""
+
+    def __init__(self, client: Client, url: str):
+        self._client = client
+        self._url = url
+        self._size = 0
+        self._blocks: list[tuple[int, bytes]] = []
+        self._copy: LocalArchive | None = None
+
+    def _request(self, span: str | None) -> requests.Response:
+        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={span}"} if span else {})
+        return self._client.get(self._url, headers, stream=True)
+
+    def _start(self) -> None:
+        """Ask for the end of the file, where a zip keeps its directory."""
+        if self._size or self._copy:
+            return
+        try:
+            response = self._request(f"-{_BLOCK}")
+        except NetworkError as error:
+            if error.status not in (400, 405, 416, 501):
+                raise
+            response = self._request("0-0")  # Some servers take only ranges that have a start.
+        span = _content_range(response)
+        if span:
+            start, stop, self._size = span
+            self._blocks.append((start, b"".join(self._body(response, start, stop))))
+            return
+        folder = tempfile.TemporaryDirectory(prefix="cudaresolve-")
+        weakref.finalize(self, folder.cleanup)
+        path = Path(folder.name, "download")
+        length = response.headers.get("Content-Length", "")
+        check_size(int(length) if length.isdigit() else 0)
+        try:
+            with path.open("wb") as file:
+                for chunk in self._body(response, 0, int(length) if length.isdigit() else None):
+                    file.write(chunk)
+                    check_size(file.tell())
+        except OSError as error:
+            raise UnfinishedError(f"cannot download {self._url}: {error.strerror}") from error
+        self._copy = LocalArchive(path)
+
+    def _body(self, response: requests.Response, at: int, stop: int | None) -> Iterator[bytes]:
+        """The bytes from `at` to `stop`, asking again for the rest when a connection drops."""
+        import requests
+
+        for retries_left in reversed(range(self._client.settings.retries + 1)):
+            span = _content_range(response)
+            position = span[0] if span else 0
+            if position > at:
+                raise NetworkError(f"{self._url} answered with another range than was asked for")
+            problem = "the answer ended early"
+            try:
+                with response:
+                    for chunk in response.iter_content(CHUNK):
+                        piece = chunk[at - position : (stop or MAX_ARCHIVE + 1) - position]
+                        position += len(chunk)
+                        if piece:
+                            at += len(piece)
+                            yield piece
+                        if position > (stop or MAX_ARCHIVE):
+                            break
+                if stop is None or at >= stop:
+                    return
+            except requests.RequestException as error:
+                problem = root_cause(error)
+            if retries_left:
+                response = self._request(f"{at}-{stop - 1 if stop else ''}")
+        raise NetworkError(f"cannot download {self._url}: {problem}")
+
+    def _range(self, start: int, stop: int) -> Iterator[bytes]:
+        whole = (start, stop) == (0, self._size)
+        return self._body(self._request(None if whole else f"{start}-{stop - 1}"), start, stop)
+
+    def size(self) -> int:
+        self._start()
+        return self._copy.size() if self._copy else self._size
+
+    def read_at(self, start: int, size: int) -> bytes:
+        stop = min(start + size, self._size)
+        if start >= stop:
+            return b""
+        for at, block in self._blocks:
+            if at <= start and stop <= at + len(block):
+                return block[start - at : stop - at]
+        block = b"".join(self._range(start, min(max(stop, start + _BLOCK), self._size)))
+        self._blocks.append((start, block))
+        return block[: stop - start]
+
+    def open(self) -> IO[bytes]:
+        self._start()
+        return self._copy.open() if self._copy else cast("IO[bytes]", _View(self))
+
+    def chunks(self, start: int = 0) -> Iterator[bytes]:
+        self._start()
+        return self._copy.chunks(start) if self._copy else self._range(start, self._size)
+
+
+def _content_range(response: requests.Response) -> tuple[int, int, int] | None:
+    found = re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", response.headers.get("Content-Range", ""))
+    if response.status_code != 206 or not found:
+        return None
+    return int(found[1]), int(found[2]) + 1, int(found[3])
+
+
+class _View(io.RawIOBase):
+    def __init__(self, archive: RemoteArchive):
+        self._archive = archive
+        self._at = 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        position = offset + (0, self._at, self._archive.size())[whence]
+        if position < 0:
+            raise OSError("seek before the start of the file")
+        self._at = position
+        return position
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._archive.read_at(self._at, self._archive.size() if size < 0 else size)
+        self._at += len(data)
+        return data
