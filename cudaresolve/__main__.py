@@ -1,0 +1,5 @@
+import sys
+
+from cudaresolve.cli import main
+
+sys.exit(main())

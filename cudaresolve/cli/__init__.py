@@ -1,0 +1,68 @@
+"""The command line: a module for each command, and the only place that prints.
+
+A command's module has `configure(parser)` and `run(args) -> exit code`, and is imported only
+when that command is given.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from importlib import import_module
+
+from cudaresolve import __version__
+
+COMMANDS = {
+    "lock": "resolve requirements to a hashed lock whose kernels run on the target",
+    "detect": "show this machine's target, or save it as a profile",
+    "inspect": "show what a wheel holds, and which GPUs and drivers run it",
+    "check": "judge an existing lock against a target",
+    "install": "lock, then install with pip or uv",
+    "doctor": "judge an installed environment, or explain an error log",
+    "toolchain": "check that this machine's nvcc can build for the target",
+    "why": "explain why a package has its version, and not each newer one",
+    "db": "show, build or update the database of measured wheels",
+}
+
+_EXIT_CODES = (
+    "exit codes: 0 fine; 1 no solution, or incompatible; 2 bad input or usage;"
+    " 3 could not finish or could not check"
+)
+
+
+def main(argv: list[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(
+        prog="cudaresolve",
+        description="Lock Python requirements to wheels whose CUDA kernels run on your GPU.",
+        epilog=_EXIT_CODES,
+    )
+    parser.add_argument("--version", action="version", version=f"cudaresolve {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if words[:1] == [name]:
+            module = import_module(f"cudaresolve.cli.{name}")
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    return _run(parser.parse_args(words))
+
+
+def _run(args: argparse.Namespace) -> int:
+    from cudaresolve.cli.output import report_error, say
+    from cudaresolve.errors import CudaResolveError
+
+    try:
+        code: int = args.run(args)
+        sys.stdout.flush()
+    except CudaResolveError as error:
+        report_error(error, getattr(args, "json", False))
+        return error.exit_code
+    except KeyboardInterrupt:
+        say("interrupted")
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return code

@@ -1,0 +1,92 @@
+"""`cudaresolve db`."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from pathlib import Path
+
+from cudaresolve import data
+from cudaresolve.catalog import building, updating
+from cudaresolve.catalog.coverage import Coverage
+from cudaresolve.catalog.database import FORMAT, Database
+from cudaresolve.cli import sources
+from cudaresolve.cli.output import say, show, show_json, table
+from cudaresolve.cli.progress import TerminalProgress
+from cudaresolve.errors import InputError, UnfinishedError
+from cudaresolve.index.files import normalize
+from cudaresolve.progress import megabytes
+from cudaresolve.workspace import Workspace
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
+    info = actions.add_parser("info", help="show what the database holds")
+    info.add_argument("--json", action="store_true", help="print JSON")
+    build = actions.add_parser("build", help="measure the covered wheels that it still lacks")
+    build.add_argument("projects", nargs="*", metavar="PROJECT", help="only these (default: all)")
+    build.add_argument("--into", type=Path, metavar="DIR", help="(default: index_data/measured)")
+    build.add_argument("--shard", default="1/1", metavar="I/N", help="only the I-th of N parts")
+    build.add_argument("--dry-run", action="store_true", help="list the files, and read none")
+    build.add_argument(
+        "--merge",
+        type=Path,
+        action="append",
+        metavar="DIR",
+        help="take in a shard's folder instead",
+    )
+    update = actions.add_parser("update", help="install a newer database")
+    update.add_argument(
+        "--from", dest="location", required=True, metavar="URL|PATH", help="a folder, zip or wheel"
+    )
+    for action in (info, build, update):
+        sources.add_flags(action)
+
+
+def run(args: argparse.Namespace) -> int:
+    with Workspace(sources.settings(args), progress=TerminalProgress()) as workspace:
+        {"info": _info, "build": _build, "update": _update}[args.action](args, workspace)
+    return 0
+
+
+def _info(args: argparse.Namespace, workspace: Workspace) -> None:
+    database = workspace.catalog.database
+    counts = {project: len(database.hashes(project)) for project in sorted(database.projects)}
+    size = sum(path.stat().st_size for path in database.folder.iterdir())
+    folder, cache = str(database.folder), str(workspace.cache.folder)
+    if args.json:
+        about = {"format": FORMAT, "folder": folder, "bytes": size, "newest": database.newest}
+        show_json({**about, "cache": cache, "projects": counts})
+        return
+    held = f"{sum(counts.values())} wheels of {len(counts)} projects, in {megabytes(size)}"
+    rows = [("Database", f"{folder} (format {FORMAT})"), ("Holds", held)]
+    show(*table([*rows, ("Newest wheel", database.newest[:10]), ("Cache", cache)]), "")
+    show(*table(((project, str(count)) for project, count in counts.items()), "  "))
+
+
+def _build(args: argparse.Namespace, workspace: Workspace) -> None:
+    database = Database(args.into or data.ROOT / "measured")
+    if args.merge:
+        added = sum(building.merge(database, updating.validated(path)) for path in args.merge)
+        say(f"Added {added} wheels to {database.folder}")
+        return
+    shard = re.fullmatch(r"(\d+)/(\d+)", args.shard)
+    if not shard or not 1 <= int(shard[1]) <= int(shard[2]):
+        raise InputError(f"{args.shard!r} is not a shard, such as 2/8")
+    coverage = Coverage(data.table("coverage"), workspace.repository)
+    items = coverage.items(set(map(normalize, args.projects)))
+    items = building.lacking(database, items, int(shard[1]), int(shard[2]))
+    say(f"{len(items)} wheels to measure, {megabytes(sum(i.file.size or 0 for i in items))} in all")
+    if args.dry_run:
+        show(*(item.file.filename for item in items))
+    elif failures := building.build(database, items, workspace.repository, workspace.progress):
+        raise UnfinishedError(f"{len(failures)} wheels could not be measured", details=failures)
+
+
+def _update(args: argparse.Namespace, workspace: Workspace) -> None:
+    current = workspace.catalog.database
+    database = updating.update(args.location, current, workspace.cache.folder, workspace.client)
+    if database is current:
+        say(f"The database is already as new: it has wheels up to {current.newest[:10]}")
+    else:
+        say(f"Installed a database with wheels up to {database.newest[:10]} in {database.folder}")

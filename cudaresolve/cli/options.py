@@ -1,0 +1,142 @@
+"""Flags that can also be set by a CUDARESOLVE_* variable, or in [tool.cudaresolve]."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Iterable
+from enum import Enum
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cudaresolve.errors import InputError
+from cudaresolve.files import as_text, read_toml
+from cudaresolve.text import is_true
+
+
+class Shape(Enum):
+    ONE = "store"
+    MANY = "append"
+    SWITCH = "store_true"
+
+
+class Option(NamedTuple):
+    name: str
+    metavar: str | None
+    help: str
+    shape: Shape = Shape.ONE
+    short: str | None = None
+    is_path: bool = False
+    """In pyproject.toml, such a value is relative to that file."""
+
+    @property
+    def dest(self) -> str:
+        return self.name.replace("-", "_")
+
+
+MANY, SWITCH = Shape.MANY, Shape.SWITCH
+GPU = [
+    Option("gpu", "GPU", 'such as "RTX 4090", sm_89, 8.9 or g5.xlarge; repeat for several', MANY),
+    Option("driver", "VERSION", "the NVIDIA driver, such as 550 or 550.54.14"),
+    Option("driver-cuda", "VERSION", "the driver's CUDA version, on Jetson or under cuda-compat"),
+    Option(
+        "system-cuda", "MAJOR", "the system supplies this CUDA's libraries, as a base image does"
+    ),
+    Option("target", "FILE", "a profile from `detect -o`; repeat for several", MANY, is_path=True),
+]
+HOST = [
+    Option("python-version", "VERSION", "such as 3.12 (default: the active Python's)"),
+    Option("platform", "NAME", "linux-x86_64, linux-aarch64 or windows-x86_64"),
+    Option("glibc", "VERSION", "such as 2.28"),
+]
+TARGET = GPU + HOST
+SOURCES = [
+    Option("index-url", "URL", "the package index (default: pip's)", short="-i"),
+    Option("extra-index-url", "URL", "another index to search", MANY),
+    Option("find-links", "URL", "a page or folder of files", MANY, "-f", is_path=True),
+    Option("no-index", None, "use --find-links alone", SWITCH),
+    Option("pre", None, "consider pre-releases", SWITCH),
+    Option("offline", None, "use the cache alone", SWITCH),
+    Option("cache-dir", "DIR", "where pages and measurements are kept", is_path=True),
+    Option("max-download", "SIZE", "how much may be downloaded to be measured (default: 5GB)"),
+    Option("mirror", "NAME=URL", "another address for a vendor's index", MANY),
+    Option("no-vendor-indexes", None, "use only the indexes that pip would", SWITCH),
+]
+POLICY = [
+    Option("constraint", "FILE", "a constraints file", MANY, "-c", is_path=True),
+    Option("override", "FILE", "requirements that replace packages' own", MANY, is_path=True),
+    Option("exclude-newer", "DATE", "ignore files published after this day or time"),
+    Option("strict", None, "measure every file, taking no other evidence", SWITCH),
+    Option("cpu-ok", "NAME", "accept this package without kernels for the target", MANY),
+    Option("without", "NAME", "leave this package out, even where another requires it", MANY),
+    Option("allow-build", "NAME", "admit this GPU package's source, to be built", MANY),
+]
+TABLES = ["targets", "sources"]
+"""The keys of [tool.cudaresolve] that are tables, and so have no flag."""
+
+
+def add(parser: argparse.ArgumentParser, title: str, options: Iterable[Option]) -> None:
+    group = parser.add_argument_group(title)
+    for option in options:
+        flags = filter(None, (option.short, f"--{option.name}"))
+        shown: dict[str, Any] = {"metavar": option.metavar} if option.metavar else {}
+        group.add_argument(
+            *flags, action=option.shape.value, default=None, help=option.help, **shown
+        )
+
+
+@cache
+def project_table(folder: Path) -> tuple[Path, dict[str, Any]]:
+    """[tool.cudaresolve] from the nearest pyproject.toml at or above `folder`."""
+    for path in (parent / "pyproject.toml" for parent in (folder, *folder.parents)):
+        if path.is_file():
+            return path, read_toml(path).get("tool", {}).get("cudaresolve", {})
+    return folder, {}
+
+
+def _from_environment(option: Option) -> Any:
+    text = os.environ.get(f"CUDARESOLVE_{option.dest.upper()}")
+    if not text or option.shape is Shape.ONE:
+        return text or None
+    if option.shape is SWITCH:
+        return is_true(text)
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def _from_project(option: Option) -> Any:
+    path, values = project_table(Path.cwd())
+    known = [option.name for option in TARGET + SOURCES + POLICY]
+    for key in values:
+        if key not in known + TABLES:
+            details = [f"known: {', '.join(known + TABLES)}"]
+            raise InputError(f"{path}: unknown key {key!r} in [tool.cudaresolve]", details=details)
+    value, where = values.get(option.name), f"{path}: {option.name}"
+    if value is None or (option.shape is SWITCH and isinstance(value, bool)):
+        return value
+    if option.shape is SWITCH:
+        raise InputError(f"{where} must be true or false")
+    many = option.shape is MANY and isinstance(value, list)
+    texts = [as_text(item, where) for item in (value if many else [value])]
+    if option.is_path:
+        texts = [
+            t if "://" in t else os.path.relpath(path.parent / os.path.expanduser(t)) for t in texts
+        ]
+    return texts if option.shape is MANY else texts[0]
+
+
+def layers(args: argparse.Namespace, options: list[Option]) -> list[dict[str, Any]]:
+    """The values from flags, from variables and from the project, in that order of strength."""
+    readers = (lambda option: getattr(args, option.dest, None), _from_environment, _from_project)
+    return [{option.dest: read(option) for option in options} for read in readers]
+
+
+def values(args: argparse.Namespace, options: list[Option]) -> argparse.Namespace:
+    """Each option from the strongest place that sets it. An unset list is empty."""
+    found = layers(args, options)
+    merged = argparse.Namespace()
+    for option in options:
+        unset = {MANY: [], SWITCH: False}.get(option.shape)
+        given = (layer[option.dest] for layer in found if layer[option.dest] is not None)
+        setattr(merged, option.dest, next(given, unset))
+    return merged

@@ -1,0 +1,49 @@
+"""The source flags as `Settings`."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from pathlib import Path
+
+from cudaresolve.catalog.catalog import DEFAULT_BUDGET
+from cudaresolve.cli import options
+from cudaresolve.errors import InputError
+from cudaresolve.index.settings import IndexOptions
+from cudaresolve.workspace import Settings
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    options.add(parser, "sources", options.SOURCES)
+
+
+def _size(text: str) -> int:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT]?)(I?)B?", text.upper())
+    if not found:
+        raise InputError(f"{text!r} is not a size, such as 500MB or 10GB")
+    return int(float(found[1]) * (1024 if found[3] else 1000) ** " KMGT".index(found[2] or " "))
+
+
+def _mirror(text: str) -> tuple[str, str]:
+    name, _, url = text.partition("=")
+    if not re.fullmatch(r"[\w.-]+", name) or not url:
+        raise InputError("--mirror takes NAME=URL, such as pytorch=https://mirror.example/whl")
+    return name, url
+
+
+def settings(args: argparse.Namespace) -> Settings:
+    given = options.values(args, options.SOURCES)
+    return Settings(
+        IndexOptions(
+            given.index_url,
+            tuple(given.extra_index_url),
+            tuple(given.find_links),
+            no_index=given.no_index,
+            pre=given.pre,
+        ),
+        given.offline,
+        Path(given.cache_dir).expanduser() if given.cache_dir else None,
+        _size(given.max_download) if given.max_download else DEFAULT_BUDGET,
+        not given.no_vendor_indexes,
+        tuple(map(_mirror, given.mirror)),
+    )

@@ -1,0 +1,43 @@
+"""`cudaresolve why`."""
+
+from __future__ import annotations
+
+import argparse
+
+from cudaresolve.cli import resolving, targets
+from cudaresolve.cli.output import show, show_json
+from cudaresolve.errors import InputError
+from cudaresolve.index.files import normalize
+from cudaresolve.resolve.explain import chain
+from cudaresolve.resolve.locking import solve
+from cudaresolve.resolve.why import demands_on, newer_releases
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", help="a package that the requirements bring in")
+    resolving.add_flags(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    name, target = normalize(args.name), targets.target(args)
+    with resolving.opened(args) as (request, workspace):
+        solution = solve(request, target, workspace)
+        if name not in solution.pins:
+            similar = sorted(build.name for build in solution.builds if name in build.name)
+            details = [f"the lock holds {', '.join(similar)}"] * bool(similar)
+            raise InputError(f"these requirements do not bring in {name}", details=details)
+        build = solution.pins[name].build
+        chains = list(dict.fromkeys(map(chain, demands_on(solution, name))))
+        newer = list(newer_releases(solution, name))
+    if args.json:
+        passed = [{"version": str(entry.version), "reason": entry.text} for entry in newer]
+        show_json(
+            {"name": name, "version": str(build.version), "required_by": chains, "newer": passed}
+        )
+        return 0
+    show(f"{build} is locked for {target}", *(f"  required by {text}" for text in chains), "")
+    show(
+        "Newer releases:" if newer else "It is the newest release.", *(f"  {e.text}" for e in newer)
+    )
+    return 0

@@ -1,0 +1,1 @@
+"""The files that are read, and the locks that are written."""

@@ -1,0 +1,105 @@
+"""The requirements and candidates that the search works with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from cudaresolve.catalog.catalog import Facts
+from cudaresolve.compat.package import Package
+from cudaresolve.compat.reasons import Reason
+from cudaresolve.compat.verdict import Verdict
+from cudaresolve.index.files import File, Release
+from cudaresolve.resolve.request import Line
+
+ANY = SpecifierSet()
+
+
+@dataclass(eq=False)
+class Build:
+    """One file of one release, with all that is known of it so far."""
+
+    release: Release
+    file: File
+    package: Package
+    verdict: Verdict
+    """On the package by itself."""
+    facts: Facts | None
+    pending: bool
+    """True while the file still has to be read. The search takes it to be fine until then."""
+    equals: tuple[File, ...] = ()
+    """The release's other files that would do as well."""
+
+    def __str__(self) -> str:
+        return str(self.package)
+
+    @property
+    def name(self) -> str:
+        return self.release.name
+
+    @property
+    def version(self) -> Version:
+        return self.release.version
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A build, or one extra of it."""
+
+    build: Build
+    extra: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.key} {self.build.version}"
+
+    @cached_property
+    def key(self) -> str:
+        return f"{self.build.name}[{self.extra}]" if self.extra else self.build.name
+
+
+@dataclass(frozen=True, eq=False)
+class Need:
+    """A demand on one project, or on one extra of it."""
+
+    name: str
+    specifier: SpecifierSet = ANY
+    extra: str = ""
+    line: Line | None = None
+    """Set where the user wrote it."""
+    must_run: bool = False
+    """Whether an otherwise optional package has to work."""
+    test: Callable[[Build], Reason | None] | None = field(default=None, repr=False)
+    """A condition that versions cannot express. Its reason is about the package that set it."""
+    only: Build | None = None
+    why: str = ""
+    """For a demand that no metadata states: what it comes from."""
+
+    @cached_property
+    def key(self) -> str:
+        return f"{self.name}[{self.extra}]" if self.extra else self.name
+
+    @cached_property
+    def exact(self) -> bool:
+        pins = (s.operator in ("==", "===") and "*" not in s.version for s in self.specifier)
+        return self.only is not None or any(pins)
+
+    def __str__(self) -> str:
+        return f"{self.key}{self.specifier}"
+
+    def allows(self, version: Version) -> bool:
+        return not self.specifier or self.specifier.contains(version, prereleases=True)
+
+    def accepts(self, build: Build) -> bool:
+        if self.only:
+            return build is self.only
+        hashes = self.line.hashes if self.line else None
+        return (
+            self.allows(build.version)
+            and not (self.must_run and build.verdict.problems)
+            and not (self.test and self.test(build))
+            and not (hashes and build.file.sha256 and build.file.sha256 not in hashes)
+        )

@@ -1,0 +1,91 @@
+"""Which of a release's files an installer on the target could use."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import NamedTuple
+
+from cudaresolve.binaries.facts import dotted
+from cudaresolve.compat.reasons import Kind, Reason
+from cudaresolve.index.dependencies import allows_python
+from cudaresolve.index.files import File, Release
+from cudaresolve.resolve.request import Request
+from cudaresolve.target.host import Host, glibc_of, platform_of
+
+_ANY_GLIBC = (2, 99)
+
+
+class Selection(NamedTuple):
+    files: list[File]
+    """The wheels that fit, best first. Failing those, the source."""
+    published: list[File]
+    """All the files that existed at the cut-off date."""
+    only_if_pinned: str | None
+    """What is wrong with the files, where it is something that the user's own pin overrules."""
+    wheels_elsewhere: bool
+    """Whether the release has wheels, but only for other targets."""
+
+    def no_wheel(self, host: Host) -> Reason:
+        """Why no wheel fits, with the change to the host that would make one."""
+        wheels = [file for file in self.published if file.is_wheel]
+        here = [file for file in wheels if platform_of(file.tag) in (host.platform, "any")]
+        python = host.markers["python_full_version"]
+        supported = [f for f in self.published if allows_python(f.requires_python, python)]
+        if self.published and not supported:
+            needed = self.published[0].requires_python
+            return Reason(Kind.FILE, f"needs Python {needed}, but the target has {python}")
+        if not wheels:
+            return Reason(Kind.FILE, "is published only as source")
+        if not here:
+            return Reason(Kind.FILE, f"has no wheel for {host.platform}")
+        if any(host.rank(file.tag) is not None for file in here):
+            return Reason(Kind.FILE, "has a wheel, but --no-binary rules it out")
+        if host.glibc:
+            newer = replace(host, glibc=_ANY_GLIBC)
+            floors = [glibc_of(file.tag) for file in here if newer.rank(file.tag) is not None]
+            if glibc := min(filter(None, floors), default=None):
+                text = f"needs glibc {dotted(glibc)}, but the target has {dotted(host.glibc)}"
+                return Reason(Kind.FILE, text, host=replace(host, glibc=glibc))
+        minors = sorted({int(m) for file in here for m in re.findall(r"cp3(\d+)-", file.tag)})
+        nearest = min(minors, key=lambda minor: abs(minor - host.python[1]), default=None)
+        has = ", ".join(f"3.{minor}" for minor in minors)
+        return Reason(
+            Kind.FILE,
+            f"has no wheel for Python {host.python_label}",
+            (f"it has wheels for Python {has}",) * bool(minors),
+            host=replace(host, python=(3, nearest), free_threaded=False) if nearest else None,
+        )
+
+
+def _build_number(file: File) -> int:
+    parts = file.filename.split("-")
+    found = re.match(r"\d+", parts[2]) if len(parts) == 6 else None
+    return int(found[0]) if found else -1
+
+
+def select(release: Release, request: Request, host: Host) -> Selection:
+    cutoff, python, name = request.exclude_newer, host.markers["python_full_version"], release.name
+    published = [f for f in release.files if not (cutoff and f.uploaded and f.uploaded >= cutoff)]
+    by_name = name in request.no_binary or name in request.only_binary
+    no_binary = (name if by_name else ":all:") in request.no_binary
+    only_binary = (name if by_name else ":all:") in request.only_binary
+    wheels = [] if no_binary else [file for file in published if file.is_wheel]
+    fitting = [file for file in wheels if host.rank(file.tag) is not None]
+    fitting.sort(key=lambda file: (host.rank(file.tag), -_build_number(file)))
+    sources = [] if only_binary else [file for file in published if not file.is_wheel]
+    sources.sort(key=lambda file: not file.filename.endswith(".tar.gz"))
+    for yanked in (False, True):
+        for files in (fitting, sources):
+            usable = [
+                f for f in files if f.yanked == yanked and allows_python(f.requires_python, python)
+            ]
+            if usable:
+                is_source = files is sources
+                flaw = "is yanked" if yanked else None
+                chosen = usable[:1] if is_source else usable
+                return Selection(chosen, published, flaw, is_source and bool(wheels))
+    if capped := [f for f in fitting if allows_python(f.requires_python, python, caps=False)]:
+        flaw = f"needs Python {capped[0].requires_python}, but the target has {python}"
+        return Selection(capped, published, flaw, False)
+    return Selection([], published, None, bool(wheels))

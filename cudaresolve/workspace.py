@@ -1,0 +1,71 @@
+"""The services that one run shares: cache, network, sources and catalog."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cudaresolve.cache import Cache, default_cache_dir
+from cudaresolve.catalog.catalog import DEFAULT_BUDGET, Catalog
+from cudaresolve.catalog.database import active_database
+from cudaresolve.index import settings as index_settings
+from cudaresolve.index.files import Source
+from cudaresolve.index.http import Client
+from cudaresolve.index.repository import Repository
+from cudaresolve.index.settings import IndexOptions, as_url
+from cudaresolve.index.sources import FindLinks, Pages, SimpleIndex
+from cudaresolve.progress import Progress
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Where packages come from, and what a run may fetch."""
+
+    index: IndexOptions = field(default_factory=IndexOptions)
+    offline: bool = False
+    cache_dir: Path | None = None
+    max_download: int = DEFAULT_BUDGET
+    """How many bytes of wheels may be downloaded in order to measure them."""
+    vendor_indexes: bool = True
+    mirrors: tuple[tuple[str, str], ...] = ()
+    """Pairs of a vendor source's name and the URL to use for it."""
+
+
+class Workspace:
+    """Use it as a context manager. `from_files` are the index options in requirements files."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        from_files: IndexOptions | None = None,
+        progress: Progress | None = None,
+    ):
+        self.settings = settings
+        self.progress = progress or Progress()
+        pip = index_settings.pip_configuration()
+        self.stated = settings.index.over(from_files or IndexOptions())
+        """The options given for this run, without those of pip's configuration."""
+        self.options = self.stated.over(index_settings.pip_options(pip))
+        self.cache = Cache(settings.cache_dir or default_cache_dir())
+        self.client = Client(index_settings.pip_network(pip, self.options, settings.offline))
+        self.pages = Pages(self.client, self.cache)
+        sources: list[Source] = [
+            *(SimpleIndex(as_url(url), self.pages) for url in self.options.indexes),
+            *(FindLinks(as_url(url), self.pages) for url in self.options.find_links),
+        ]
+        self.repository = Repository(sources, self.client, self.cache)
+        self.catalog = Catalog(
+            active_database(self.cache.folder),
+            self.cache,
+            self.repository,
+            self.progress,
+            settings.max_download,
+        )
+
+    def __enter__(self) -> Workspace:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.repository.close()
+        self.client.close()
+        self.cache.close()
