@@ -1,0 +1,1 @@
+"""Installed environments, error logs and toolchains."""
