@@ -1,0 +1,71 @@
+"""What an existing lock says, whichever tool wrote it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from packaging.markers import Marker
+from packaging.version import Version
+
+from cudaresolve.index.files import File, normalize
+from cudaresolve.index.settings import IndexOptions
+
+_EXTRA_TEST = re.compile(r'\bextra (==|!=) "([^"]*)"')
+
+
+class LockedPin(NamedTuple):
+    name: str
+    """Normalized."""
+    version: Version | None
+    """None for a range, and for a URL or path that does not show one."""
+    hashes: frozenset[str] = frozenset()
+    """The sha256 digests of the only files that may be installed. Empty where any may."""
+    url: str | None = None
+    """Set where the lock names one file, repository or folder in place of an index."""
+    marker: Marker | None = None
+    files: tuple[File, ...] = ()
+    """The release's files, where the lock gives their addresses."""
+    index: str | None = None
+    """The index that the lock ties this project to."""
+
+
+@dataclass(frozen=True)
+class Environment:
+    """One installation of a lock that may cover many."""
+
+    markers: Mapping[str, str]
+    extras: frozenset[str] = frozenset()
+    groups: frozenset[str] = frozenset()
+    """Those wanted beyond the lock's default ones."""
+
+    def allows(self, marker: Marker | None, extras: Collection[str] = ()) -> bool:
+        """uv and Poetry test `extra` against every active extra at once."""
+
+        def settle(test: re.Match[str]) -> str:
+            active = normalize(test[2]) in {*self.extras, *extras}
+            return f'python_version {">=" if active == (test[1] == "==") else "<"} "0"'
+
+        if marker is None:
+            return True
+        sets = {"extras": self.extras, "dependency_groups": self.groups}
+        settled = Marker(_EXTRA_TEST.sub(settle, str(marker)))
+        return settled.evaluate({**self.markers, **sets}, "lock_file")
+
+
+@dataclass(frozen=True)
+class LockFile:
+    tool: str
+    """Its format: requirements, pylock, uv or poetry."""
+    pins: tuple[LockedPin, ...]
+    roots: frozenset[str] = frozenset()
+    """The projects that the user asked for. Empty where the lock does not say."""
+    index: IndexOptions = field(default_factory=IndexOptions)
+    command: str | None = None
+    """In a lock of our own: the command that made it."""
+    requires_python: str | None = None
+    extras: frozenset[str] = frozenset()
+    groups: frozenset[str] = frozenset()
+    """The extras and dependency groups that can be chosen."""
