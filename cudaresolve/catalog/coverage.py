@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from cudaresolve.index.dependencies import applicable
 from cudaresolve.index.files import File, Release, normalize
 from cudaresolve.index.repository import Repository
-from cudaresolve.target.host import PLATFORMS, Host, platform_of
+from cudaresolve.target.host import PLATFORMS, Host, glibc_of, platform_of
 
 _PYTHON = 11  # The minor version whose wheel stands for its release, or else the nearest.
 
@@ -24,11 +24,12 @@ class Item(NamedTuple):
     file: File
 
 
-def _distance(file: File) -> tuple[bool, int, str]:
+def _distance(file: File) -> tuple[bool, int, int, str]:
     python, abi, _ = file.tag.split("-")
     minor = python[3:]
     gap = abs(int(minor) - _PYTHON) if python == abi.rstrip("mt") and minor.isdigit() else 0
-    return python.startswith("pp") or abi.endswith("t"), gap, file.filename
+    glibc = glibc_of(file.tag) or (2, 0)  # Of two that fit, pip takes the one for the newer glibc.
+    return python.startswith("pp") or abi.endswith("t"), gap, -glibc[1], file.filename
 
 
 @dataclass
