@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
+import zlib
 from pathlib import Path
 
 from cudaresolve import data
@@ -13,6 +14,7 @@ from cudaresolve.catalog.database import FORMAT, Database
 from cudaresolve.cli import sources
 from cudaresolve.cli.output import say, show, show_json, table
 from cudaresolve.cli.progress import TerminalProgress
+from cudaresolve.conda import extra, store
 from cudaresolve.errors import InputError, UnfinishedError
 from cudaresolve.index.files import normalize
 from cudaresolve.progress import megabytes
@@ -26,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     build = actions.add_parser("build", help="measure the covered wheels that it still lacks")
     build.add_argument("projects", nargs="*", metavar="PROJECT", help="only these (default: all)")
     build.add_argument("--into", type=Path, metavar="DIR", help="(default: index_data/measured)")
+    build.add_argument("--conda", action="store_true", help="conda packages, not wheels")
     build.add_argument("--shard", default="1/1", metavar="I/N", help="only the I-th of N parts")
     build.add_argument("--dry-run", action="store_true", help="list the files, and read none")
     build.add_argument(
@@ -54,25 +57,32 @@ def _info(args: argparse.Namespace, workspace: Workspace) -> None:
     counts = {project: len(database.hashes(project)) for project in sorted(database.projects)}
     size = sum(path.stat().st_size for path in database.folder.iterdir())
     folder, cache = str(database.folder), str(workspace.cache.folder)
+    conda = Database(store.FOLDER)
+    packages = {name: len(conda.hashes(name)) for name in sorted(conda.projects)}
     if args.json:
         about = {"format": FORMAT, "folder": folder, "bytes": size, "newest": database.newest}
-        show_json({**about, "cache": cache, "projects": counts})
+        show_json({**about, "cache": cache, "projects": counts, "conda": packages})
         return
     held = f"{sum(counts.values())} wheels of {len(counts)} projects, in {megabytes(size)}"
     rows = [("Database", f"{folder} (format {FORMAT})"), ("Holds", held)]
+    rows.append(("For conda", f"{sum(packages.values())} builds of {len(packages)} packages"))
     show(*table([*rows, ("Newest wheel", database.newest[:10]), ("Cache", cache)]), "")
     show(*table(((project, str(count)) for project, count in counts.items()), "  "))
 
 
 def _build(args: argparse.Namespace, workspace: Workspace) -> None:
-    database = Database(args.into or data.ROOT / "measured")
+    database = Database(args.into or (store.FOLDER if args.conda else data.ROOT / "measured"))
+    kind = "packages" if args.conda else "wheels"
     if args.merge:
         added = sum(building.merge(database, updating.validated(path)) for path in args.merge)
-        say(f"Added {added} wheels to {database.folder}")
+        say(f"Added {added} {kind} to {database.folder}")
         return
     shard = re.fullmatch(r"(\d+)/(\d+)", args.shard)
     if not shard or not 1 <= int(shard[1]) <= int(shard[2]):
         raise InputError(f"{args.shard!r} is not a shard, such as 2/8")
+    if args.conda:
+        _build_conda(args, database, workspace, int(shard[1]), int(shard[2]))
+        return
     coverage = Coverage(data.table("coverage"), workspace.repository)
     items = coverage.items(set(map(normalize, args.projects)))
     items = building.lacking(database, items, int(shard[1]), int(shard[2]))
@@ -81,6 +91,21 @@ def _build(args: argparse.Namespace, workspace: Workspace) -> None:
         show(*(item.file.filename for item in items))
     elif failures := building.build(database, items, workspace.repository, workspace.progress):
         raise UnfinishedError(f"{len(failures)} wheels could not be measured", details=failures)
+
+
+def _build_conda(
+    args: argparse.Namespace, database: Database, workspace: Workspace, shard: int, of: int
+) -> None:
+    extra.require()
+    from cudaresolve.conda import building as conda
+
+    items = conda.lacking(database, workspace, {name.lower() for name in args.projects})
+    items = [item for item in items if zlib.crc32(repr(item.release).encode()) % of == shard - 1]
+    say(f"{len(items)} packages to measure, {megabytes(sum(i.size or 0 for i in items))} in all")
+    if args.dry_run:
+        show(*(item.filename for item in items))
+    elif failures := conda.build(database, items, workspace):
+        raise UnfinishedError(f"{len(failures)} packages could not be measured", details=failures)
 
 
 def _update(args: argparse.Namespace, workspace: Workspace) -> None:

@@ -1,0 +1,1 @@
+"""conda packages: solving for a target, judging environments, and the plugin for conda."""

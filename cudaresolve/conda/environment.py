@@ -1,0 +1,107 @@
+"""environment.yml, as people write it and as `conda env export` does."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+from rattler import MatchSpec
+from rattler.exceptions import InvalidMatchSpecError
+
+from cudaresolve.errors import InputError
+
+_KEYS = {"name", "channels", "dependencies", "prefix", "variables", "platforms", "category"}
+
+
+class Spec(NamedTuple):
+    """One conda requirement, and where the user wrote it."""
+
+    name: str
+    match: MatchSpec
+    """Without its channel, whose address .condarc may change."""
+    channel: str | None
+    text: str
+    origin: str = "the command line"
+
+    @classmethod
+    def parse(cls, text: str, origin: str = "the command line") -> Spec:
+        channel, _, rest = text.strip().rpartition("::")
+        try:
+            match = MatchSpec(rest)
+        except InvalidMatchSpecError as error:
+            raise InputError(f"{origin}: {text!r} is not a conda spec: {error}") from error
+        if match.channel:
+            hint = "write it as channel::name"
+            raise InputError(f"{origin}: {text!r} names its channel in brackets", hints=[hint])
+        exact = match.name.as_package_name()
+        return cls(exact.normalized if exact else rest, match, channel or None, text, origin)
+
+
+@dataclass
+class Environment:
+    specs: list[Spec] = field(default_factory=list)
+    channels: list[str] = field(default_factory=list)
+    pip: list[tuple[Path, int, str]] = field(default_factory=list)
+    """The lines of the pip sections, each with its file and line number."""
+    files: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_yaml(path: Path, *, as_nodes: bool = False) -> Any:
+    """Every scalar stays text, so that a version such as 3.10 is not taken for a number."""
+    try:
+        text = path.read_text("utf-8-sig")
+        return (yaml.compose if as_nodes else yaml.load)(text, yaml.BaseLoader)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text") from error
+    except (yaml.YAMLError, RecursionError) as error:
+        details = str(error).replace(' in "<unicode string>",', " at").splitlines()
+        raise InputError(f"{path} is not valid YAML", details=details) from error
+
+
+def read_environment(files: Sequence[str]) -> Environment:
+    environment = Environment(files=list(files))
+    for file in files:
+        _add(Path(file), environment)
+    if not environment.specs:
+        raise InputError(f"{files[0]} has no conda dependencies")
+    return environment
+
+
+def _add(path: Path, environment: Environment) -> None:
+    def line(node: yaml.Node) -> int:
+        return int(node.start_mark.line) + 1
+
+    def items(node: yaml.Node, what: str) -> list[yaml.Node]:
+        if not isinstance(node, yaml.SequenceNode) and node.value != "":
+            raise InputError(f"{path}:{line(node)}: {what} must be a list")
+        return list(node.value)
+
+    def text(node: yaml.Node) -> str:
+        if not isinstance(node, yaml.ScalarNode) or not node.value.strip():
+            raise InputError(f"{path}:{line(node)}: expected one line of text")
+        return str(node.value)
+
+    root = read_yaml(path, as_nodes=True)
+    if not isinstance(root, yaml.MappingNode):
+        raise InputError(f"{path} is not a conda environment file")
+    for key, value in root.value:
+        if text(key) == "channels":
+            environment.channels += map(text, items(value, "channels"))
+        elif key.value == "variables":
+            environment.notes.append(f"a lock cannot carry the variables that {path} sets")
+        elif key.value not in _KEYS:
+            environment.notes.append(f"{path}:{line(key)}: ignored the unknown key {key.value!r}")
+        for item in items(value, "dependencies") if key.value == "dependencies" else ():
+            if not isinstance(item, yaml.MappingNode):
+                environment.specs.append(Spec.parse(text(item), f"{path}:{line(item)}"))
+                continue
+            for section, lines in item.value:
+                if text(section) != "pip":
+                    raise InputError(f"{path}:{line(item)}: unknown section {section.value!r}")
+                environment.pip += [(path, line(n), text(n)) for n in items(lines, "pip")]

@@ -1,0 +1,101 @@
+"""What conda packages hold: the shipped database, the user's cache, and measuring on demand."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+
+from cudaresolve import data
+from cudaresolve.binaries.facts import Contents
+from cudaresolve.catalog.catalog import _SIBLING_SIZES, Evidence, Facts
+from cudaresolve.catalog.database import Database
+from cudaresolve.catalog.records import Record
+from cudaresolve.conda.artifact import Artifact
+from cudaresolve.errors import ArchiveError
+from cudaresolve.index.files import File
+from cudaresolve.index.metadata import Metadata
+from cudaresolve.index.remote import archive_at
+from cudaresolve.index.repository import naming
+from cudaresolve.workspace import Workspace
+
+FOLDER = data.ROOT / "measured-conda"
+
+
+def artifact_of(record: Record) -> Artifact:
+    """A record's file is ``SUBDIR/FILE``, and its requirements are the package's ties to CUDA."""
+    subdir, _, filename = record.filename.partition("/")
+    name, version, _, ties, (build,) = record.metadata
+    return Artifact(
+        name, version, build, subdir, filename, "", record.sha256, None, record.size, ties
+    )
+
+
+def alike(first: Artifact, second: Artifact) -> bool:
+    sizes = [size for size in (first.size, second.size) if size] or [1]
+    return first.release == second.release and max(sizes) <= _SIBLING_SIZES * min(sizes)
+
+
+class Store:
+    def __init__(self, workspace: Workspace, strict: bool = False):
+        self.workspace = workspace
+        self.strict = strict
+        self.database = Database(FOLDER)
+        self._by_url: dict[str, Record] = {}
+
+    def published(self, name: str) -> Iterator[tuple[Artifact, Record]]:
+        return ((artifact_of(record), record) for record in self.database.records(name))
+
+    def exact(self, artifact: Artifact) -> Record | None:
+        sha256 = artifact.sha256 or ""
+        return (
+            self.database.get(artifact.name, sha256)
+            or self._by_url.get(artifact.url)
+            or self.workspace.catalog.record("", sha256)
+        )
+
+    def lookup(self, artifact: Artifact) -> Facts | None:
+        """What is known without a download. As for wheels, only the database lends siblings."""
+        if artifact.has_no_code:
+            return Facts(Contents(), Evidence.DECLARED)
+        if not (self.strict or self.database.get(artifact.name, artifact.sha256 or "")):
+            for other, sibling in self.published(artifact.name):
+                if alike(artifact, other):
+                    return Facts(sibling.contents, Evidence.SIBLING, sibling)
+        record = self.exact(artifact)
+        return Facts(record.contents, Evidence.MEASURED, record) if record else None
+
+    def measure(self, artifact: Artifact) -> Record:
+        """Download a package within the budget, read it and cache the result."""
+        if not artifact.url.startswith("file:"):
+            size = artifact.size or archive_at(self.workspace.client, artifact.url).size()
+            self.workspace.catalog._spend(File(artifact.filename, artifact.url), size)
+        record = self._by_url[artifact.url] = self.read(artifact)
+        self.workspace.catalog.remember(record)
+        return record
+
+    def read(self, artifact: Artifact) -> Record:
+        from cudaresolve.binaries import conda
+
+        archive = archive_at(self.workspace.client, artifact.url)
+        with naming(File(artifact.filename, artifact.url)):
+            with self.workspace.progress.reading(artifact.filename, archive.size()) as advance:
+                result = conda.measure(archive, artifact.filename, advance)
+            if artifact.sha256 and result.sha256 != artifact.sha256:
+                stated = f"its source says {artifact.sha256}"
+                raise ArchiveError(f"its sha256 is {result.sha256}, but {stated}")
+            try:
+                own = Artifact.from_json(json.loads(result.metadata))
+            except (ValueError, LookupError, TypeError, AttributeError) as error:
+                raise ArchiveError("its info/index.json is damaged") from error
+        # A channel may have corrected the dependencies since the package was built.
+        ties = tuple((artifact if artifact.depends else own).cuda_ties)
+        # conda's own pins keep its extensions and its torch together, so their symbols are let go.
+        binaries = tuple(replace(b, imports=frozenset()) for b in result.contents.binaries)
+        return Record(
+            f"{own.subdir}/{artifact.filename}",
+            result.sha256,
+            result.size,
+            Metadata(own.name, own.version, None, ties, (own.build,)),
+            replace(result.contents, binaries=binaries),
+        )
