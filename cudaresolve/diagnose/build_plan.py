@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from packaging.utils import canonicalize_name
 
@@ -21,18 +21,12 @@ from cudaresolve.target.model import Target
 
 
 class Limit(NamedTuple):
-    """The toolkits that one part of the target allows."""
+    """The toolkits that one GPU, the driver or torch allows."""
 
+    topic: str
     first: Release
     last: Release
-    subject: str
-
-    def __str__(self) -> str:
-        if self.first == cuda.releases()[0].cuda:
-            return f"{self.subject} needs CUDA {dotted(self.last)} or older"
-        if self.last == cuda.releases()[-1].cuda:
-            return f"{self.subject} needs CUDA {dotted(self.first)} or newer"
-        return f"{self.subject} needs CUDA {span(self.first, self.last)}"
+    text: str
 
 
 @dataclass(frozen=True)
@@ -46,15 +40,27 @@ def span(first: Release, last: Release) -> str:
     return dotted(first) if first == last else f"{dotted(first)} to {dotted(last)}"
 
 
+def rules_of(project: str | None) -> dict[str, Any]:
+    """The project's row of index_data/toolchain.toml, if it has one."""
+    return dict(data.table("toolchain")["projects"].get(canonicalize_name(project or ""), {}))
+
+
+def binding_torch(project: str | None, torch_cuda: Release | None) -> Release | None:
+    """torch's CUDA release, unless the project is known not to build against torch."""
+    return torch_cuda if rules_of(project).get("torch", True) else None
+
+
 def build_plan(
     target: Target, project: str | None = None, torch_cuda: Release | None = None
 ) -> BuildPlan:
     """Raises `IncompatibleError` where no toolkit suits the GPUs, the driver and torch at once."""
-    found = list(limits(target, torch_cuda))
+    torch_cuda = binding_torch(project, torch_cuda)
+    known = Limit("known", cuda.releases()[0].cuda, cuda.releases()[-1].cuda, "")
+    found = list(limits(target, torch_cuda)) or [known]
     newest = max(found, key=lambda limit: limit.first)
     oldest = min(found, key=lambda limit: limit.last)
     if newest.first > oldest.last:
-        details = [str(newest), str(oldest)]
+        details = [newest.text, oldest.text]
         raise IncompatibleError("no CUDA toolkit can build for this target", details=details)
     return BuildPlan(newest.first, oldest.last, variables(archs(target, torch_cuda), project))
 
@@ -73,20 +79,28 @@ def _built_arch(arch: int, torch_cuda: Release | None) -> int:
 
 def limits(target: Target, torch_cuda: Release | None) -> Iterator[Limit]:
     releases = [release.cuda for release in cuda.releases()]
-    yield Limit(releases[0], releases[-1], "this database")
+    if torch_cuda:
+        # torch's builder refuses another major version, and only warns of another minor one.
+        alike = [torch_cuda, *(r for r in releases if r[0] == torch_cuda[0])]
+        text = f"torch is built for CUDA {dotted(torch_cuda)}, so it needs CUDA {torch_cuda[0]}.x"
+        yield Limit("torch", min(alike), max(alike), text)
     for gpu in target.gpus:
         known = cuda.architectures().get(_built_arch(gpu.arch, torch_cuda))
         if not known:
             raise UnfinishedError(f"it is not known which CUDA toolkits build for {gpu}")
-        yield Limit(known.first, known.last or releases[-1], str(gpu))
+        if not known.last:
+            needed = f"{dotted(known.first)} or newer"
+        elif known.first == releases[0]:
+            needed = f"{dotted(known.last)} or older"
+        else:
+            needed = span(known.first, known.last)
+        yield Limit("GPU", known.first, known.last or releases[-1], f"{gpu} needs CUDA {needed}")
     if target.gpus:
         windows = target.host.is_windows
-        driven = [r for r in releases if target.driver.meets(cuda.runtime_floor(r), windows)]
-        yield Limit(releases[0], max(driven, default=releases[0]), str(target.driver))
-    if torch_cuda:
-        # torch's builder refuses another major version, and only warns of another minor one.
-        alike = [torch_cuda, *(r for r in releases if r[0] == torch_cuda[0])]
-        yield Limit(min(alike), max(alike), f"torch for CUDA {dotted(torch_cuda)}")
+        driven = (r for r in releases if target.driver.meets(cuda.runtime_floor(r), windows))
+        last = max(driven, default=releases[0])
+        text = f"driver {target.driver.version} runs builds of CUDA {dotted(last)} or older"
+        yield Limit("driver", releases[0], last, text)
 
 
 def variables(built: list[int], project: str | None) -> dict[str, str]:
@@ -94,10 +108,10 @@ def variables(built: list[int], project: str | None) -> dict[str, str]:
         "archs": ";".join(map(str, built)),
         "bases": ";".join(dict.fromkeys(str(arch // 10 * 10) for arch in built)),
     }
-    own = data.table("toolchain")["projects"].get(canonicalize_name(project or ""), {})
+    own = rules_of(project).get("variables", {})
     return {
         "TORCH_CUDA_ARCH_LIST": ";".join(dotted(divmod(arch, 10)) for arch in built),
         "FORCE_CUDA": "1",
         "CUDAARCHS": ";".join(f"{arch}-real" for arch in built),
-        **{name: value.format(**lists) for name, value in own.get("variables", {}).items()},
+        **{name: value.format(**lists) for name, value in own.items()},
     }

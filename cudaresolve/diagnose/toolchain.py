@@ -1,0 +1,139 @@
+"""Whether this machine's nvcc can build for a target, found out in seconds and not by a build."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cudaresolve import data
+from cudaresolve.binaries.facts import Release, dotted, parse_release
+from cudaresolve.diagnose import nvcc, nvcc_probe, toolchain_checks
+from cudaresolve.diagnose.build_plan import BuildPlan, archs, binding_torch, build_plan
+from cudaresolve.diagnose.toolchain_checks import Check, Outcome
+from cudaresolve.errors import IncompatibleError, UnfinishedError
+from cudaresolve.target import cuda, machine
+from cudaresolve.target.model import Target
+
+_CURED_BY_ANOTHER_TOOLKIT = ("nvcc", "parts", "GPU", "driver", "torch")
+_FIRST_ON_CONDA_FORGE = (12, 0)
+
+
+@dataclass
+class Report:
+    plan: BuildPlan
+    checks: list[Check] = field(default_factory=list)
+    parts: list[nvcc.Part] = field(default_factory=list)
+    locations: dict[str, str] = field(default_factory=dict)
+    """The variables that lead a build to the toolkit. Set only once that has built the probe."""
+    hints: list[str] = field(default_factory=list)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return self.plan.variables | self.locations
+
+    def having(self, outcome: Outcome) -> list[Check]:
+        return [check for check in self.checks if check.outcome is outcome]
+
+    def require(self) -> None:
+        """Raises unless every check was made and none failed."""
+        for outcome, error, headline in (
+            (Outcome.FAILED, IncompatibleError, "this machine cannot build for the target"),
+            (Outcome.UNCHECKED, UnfinishedError, "the CUDA toolkit could not be checked"),
+        ):
+            if found := self.having(outcome):
+                _, *details = (line for check in found for line in (check.text, *check.details))
+                raise error(f"{headline}: {found[0].text}", details=details, hints=self.hints)
+
+
+def require_toolchain(
+    target: Target, torch_cuda: Release | None, project: str | None = None
+) -> Report:
+    """Raises a `CudaResolveError` that names the problem where this machine cannot build."""
+    report = check_toolchain(target, torch_cuda, project)
+    report.require()
+    return report
+
+
+def check_toolchain(
+    target: Target, torch_cuda: Release | None, project: str | None = None
+) -> Report:
+    torch_cuda = binding_torch(project, torch_cuda)
+    report = Report(build_plan(target, project, torch_cuda))
+    with tempfile.TemporaryDirectory(prefix="cudaresolve-") as folder:
+        try:
+            _examine(report, target, torch_cuda, Path(folder))
+        except IncompatibleError as error:
+            report.checks.append(Check("nvcc", Outcome.FAILED, error.message, error.details))
+    report.hints += [check.hint for check in report.checks if check.hint]
+    if any(check.topic in _CURED_BY_ANOTHER_TOOLKIT for check in report.having(Outcome.FAILED)):
+        report.hints += _other_toolkits(report, torch_cuda or target.driver.cuda)
+    return report
+
+
+def _examine(report: Report, target: Target, torch_cuda: Release | None, folder: Path) -> None:
+    checks = report.checks
+    if (here := machine.this_platform()) != target.host.platform:
+        text = f"this machine is {here}, but the target is {target.host.platform}"
+        checks.append(Check("platform", Outcome.FAILED, text, hint="check where the build runs"))
+        return
+    found = nvcc.find()
+    release = nvcc.release_of(found, folder)
+    text = f"CUDA {dotted(release)} at {found.path}, from {found.origin}"
+    checks.append(Check("nvcc", Outcome.OK, text))
+    checks += toolchain_checks.suits(release, target, torch_cuda)
+    try:
+        toolkit = nvcc.survey(found, folder)
+    except IncompatibleError as error:
+        hint = "nvcc needs the CUDA runtime's headers, and a C++ compiler: CC, or else gcc on PATH"
+        checks.append(Check("compiler", Outcome.FAILED, error.message, error.details, hint))
+        return
+    checks.append(toolchain_checks.host_compiler(toolkit, release))
+    if torch_cuda and not nvcc.WINDOWS and not report.having(Outcome.FAILED):
+        cxx = nvcc.identify(os.environ.get("CXX") or "c++", folder)
+        checks += toolchain_checks.torch_compiler(cxx, release)
+    hopeless = bool(report.having(Outcome.FAILED))
+    report.parts = [nvcc.Part("nvcc", found.path, release), *toolkit.parts]
+    checks.append(toolchain_checks.one_release(report.parts))
+    if hopeless:
+        return
+    try:
+        held = nvcc_probe.probe(found, archs(target, torch_cuda), target, folder)
+    except IncompatibleError as error:
+        checks.append(Check("probe", Outcome.FAILED, error.message, error.details))
+        return
+    checks.append(Check("probe", Outcome.OK, f"a small test kernel builds to {held}"))
+    if not report.having(Outcome.FAILED):
+        report.locations = _locations(found, toolkit)
+
+
+def _locations(found: nvcc.Nvcc, toolkit: nvcc.Toolkit) -> dict[str, str]:
+    """torch's builder takes headers and libraries from CUDA_HOME, and CMake has its own search."""
+    header = next(part.path for part in toolkit.parts if part.path and part.name.endswith(".h"))
+    homes = (found.home, toolkit.home)
+    home = next((home for home in homes if (home / "include" / header.name).exists()), None)
+    locations = {"CUDA_HOME": str(home or toolkit.home), "CUDACXX": str(found.path)}
+    # conda keeps the headers under targets/, and has no include/ that leads there.
+    return locations | ({} if home else {"CUDA_INC_PATH": str(header.parent)})
+
+
+def _other_toolkits(report: Report, wanted: Release) -> Iterator[str]:
+    """One that is installed, and the one nearest to `wanted` that can be."""
+    first, last = report.plan.first, report.plan.last
+    in_use = {part.path.resolve() for part in report.parts if part.path}
+    for home in reversed(nvcc.installed_homes()):
+        named = re.search(r"\d+\.\d+", home.name)
+        unused = not any(home.resolve() in path.parents for path in in_use)
+        if named and unused and first <= parse_release(named[0]) <= last:
+            yield f"CUDA {named[0]} is installed too: set CUDA_HOME={home}"
+            break
+    unreleased = data.table("toolchain")["unreleased"]["cuda"]
+    offered = [r.cuda for r in cuda.releases() if dotted(r.cuda) not in unreleased]
+    suitable = [release for release in offered if first <= release <= last] or [last]
+    best = max((release for release in suitable if release <= wanted), default=suitable[0])
+    hint = f"install a whole CUDA {dotted(best)} toolkit, and set CUDA_HOME to it"
+    command = f"conda create -n cuda -c conda-forge cuda-toolkit cuda-version={dotted(best)}"
+    yield f"{hint}; for example: {command}" if best >= _FIRST_ON_CONDA_FORGE else hint

@@ -1,0 +1,115 @@
+"""The checks on a toolkit that need no program to be run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from cudaresolve import data
+from cudaresolve.binaries.facts import Release, dotted, parse_release
+from cudaresolve.diagnose.build_plan import limits
+from cudaresolve.diagnose.nvcc import Compiler, Part, Toolkit
+from cudaresolve.target import cuda
+from cudaresolve.target.model import Target
+
+
+class Outcome(str, Enum):
+    OK = "ok"
+    WARNING = "warning"
+    FAILED = "failed"
+    UNCHECKED = "unchecked"
+
+
+@dataclass(frozen=True)
+class Check:
+    topic: str
+    outcome: Outcome
+    text: str
+    details: tuple[str, ...] = ()
+    hint: str | None = None
+
+
+def _names(parts: Sequence[Part]) -> str:
+    *rest, last = (part.name for part in parts)
+    return f"{', '.join(rest)} and {last}" if rest else last
+
+
+def one_release(parts: Sequence[Part]) -> Check:
+    """The odd parts are those that differ from the most; the first part settles a tie."""
+    if missing := [part for part in parts if not part.path]:
+        return Check("parts", Outcome.FAILED, f"the toolkit lacks {_names(missing)}")
+    ((usual, _),) = Counter(part.release for part in parts if part.release).most_common(1)
+    odd = {part: part.release for part in parts if part.release and part.release != usual}
+    if odd:
+        each = ", ".join(f"{part.name} is from CUDA {dotted(own)}" for part, own in odd.items())
+        text = f"the toolkit is mixed: {each}, and the rest from {dotted(usual)}"
+        details = tuple(f"{part.name} is {part.path}" for part in odd)
+        return Check("parts", Outcome.FAILED, text, details)
+    if unread := [part for part in parts if not part.release]:
+        details = tuple(f"{part.name} is {part.path}" for part in unread)
+        text = f"the release of {_names(unread)} could not be read"
+        return Check("parts", Outcome.UNCHECKED, text, details)
+    return Check("parts", Outcome.OK, f"{_names(parts)} are all from CUDA {dotted(usual)}")
+
+
+def _newest_compiler(release: Release, family: str, *, torch: bool = False) -> int | None:
+    if release > cuda.releases()[-1].cuda:
+        return None
+    rows = data.table("toolchain")["compilers"]["rows"]
+    row = next((row for row in reversed(rows) if parse_release(row["cuda"]) <= release), {})
+    newest: int | None = (row | row.get("torch", {}) if torch else row).get(family)
+    return newest
+
+
+def host_compiler(toolkit: Toolkit, release: Release) -> Check:
+    """Where no limit is on record, the toolkit's headers enforce theirs on the probe."""
+    compiler, name = toolkit.compiler, f"CUDA {dotted(release)}"
+    if not compiler or not (newest := _newest_compiler(release, compiler.family)):
+        return Check("compiler", Outcome.OK, f"{compiler or 'unknown'}, left to the probe to judge")
+    allowed = f"{compiler.family} {newest} or older"
+    if compiler.version[0] <= newest:
+        return Check("compiler", Outcome.OK, f"{compiler}; {name} takes {allowed}")
+    text = f"{compiler} is too new for {name}, which takes {allowed}"
+    if toolkit.allows_any_compiler:
+        return Check("compiler", Outcome.WARNING, text, ("-allow-unsupported-compiler is set",))
+    cxx = "clang++" if compiler.family == "clang" else "g++"
+    hint = (
+        f"install {compiler.family} {newest}, then set CC={compiler.family}-{newest} and"
+        f" CXX={cxx}-{newest}"
+    )
+    return Check("compiler", Outcome.FAILED, text, hint=hint)
+
+
+def torch_compiler(compiler: Compiler | None, release: Release) -> Iterator[Check]:
+    """torch's builder tests CXX, which nvcc may not use. Its limits vary with torch's version."""
+    newest = compiler and _newest_compiler(release, compiler.family, torch=True)
+    if compiler and newest and compiler.version[0] > newest:
+        text = f"torch's builder may refuse the C++ compiler, {compiler}"
+        hint = f"set CXX to {compiler.family} {newest} or older"
+        yield Check("compiler", Outcome.WARNING, text, hint=hint)
+
+
+def suits(release: Release, target: Target, torch_cuda: Release | None) -> Iterator[Check]:
+    """A release newer than any on record is judged as the newest, and then by the probe."""
+    name = f"CUDA {dotted(release)}"
+    known = min(release, cuda.releases()[-1].cuda)
+    for limit in limits(target, torch_cuda):
+        fits = limit.first <= known <= limit.last
+        if limit.topic == "torch" and torch_cuda:
+            yield _matches_torch(release, torch_cuda)
+        elif fits:
+            yield Check(limit.topic, Outcome.OK, limit.text)
+        else:
+            yield Check(limit.topic, Outcome.FAILED, f"nvcc is from {name}, but {limit.text}")
+
+
+def _matches_torch(release: Release, torch_cuda: Release) -> Check:
+    built = f"torch is built for CUDA {dotted(torch_cuda)}"
+    if release == torch_cuda:
+        return Check("torch", Outcome.OK, f"{built} too")
+    text = f"nvcc is from CUDA {dotted(release)}, but {built}"
+    if release[0] == torch_cuda[0]:
+        return Check("torch", Outcome.WARNING, text, ("torch's builder allows this, and warns",))
+    return Check("torch", Outcome.FAILED, text, ("torch's builder refuses another major version",))
