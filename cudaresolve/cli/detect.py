@@ -10,6 +10,7 @@ from cudaresolve.cli import targets
 from cudaresolve.cli.output import say, show, show_json, table
 from cudaresolve.files import write_atomically
 from cudaresolve.target import profile
+from cudaresolve.target.model import NO_GPU
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,8 +33,9 @@ def run(args: argparse.Namespace) -> int:
         show_json(profile.describe(target))
         return 0
     host = target.host
-    rows = [("GPU", str(gpu)) for gpu in target.gpus]
-    rows.append(("Driver", f"{target.driver.version} (CUDA {dotted(target.driver.cuda)})"))
+    rows = [("GPU", str(gpu)) for gpu in target.gpus] or [("GPU", NO_GPU)]
+    if target.gpus:
+        rows.append(("Driver", f"{target.driver.version} (CUDA {dotted(target.driver.cuda)})"))
     rows += [("Python", host.python_label), ("Platform", host.platform)]
     rows += [("glibc", dotted(host.glibc))] if host.glibc else []
     show(*table(rows))

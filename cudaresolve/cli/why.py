@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import os
 
-from cudaresolve.cli import resolving, targets
+from cudaresolve.cli import outputs, relocking, resolving, targets
 from cudaresolve.cli.output import show, show_json
 from cudaresolve.errors import InputError
 from cudaresolve.index.files import normalize
@@ -16,13 +17,24 @@ from cudaresolve.resolve.why import demands_on, newer_releases
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="a package that the requirements bring in")
     resolving.add_flags(parser)
+    parser.add_argument(
+        "--lock",
+        dest="output",
+        metavar="PATH",
+        help=f"the lock whose pins are kept (default: {outputs.DEFAULT_OUTPUT})",
+    )
+    relocking.add_flags(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def run(args: argparse.Namespace) -> int:
-    name, target = normalize(args.name), targets.target(args)
-    with resolving.opened(args) as (request, workspace):
-        solution = solve(request, target, workspace)
+    job = outputs.one_job(args)
+    if args.output and not os.path.exists(args.output):
+        raise InputError(f"there is no lock at {args.output}")
+    name, target = normalize(args.name), targets.target(job.args)
+    existing = relocking.existing(job)
+    with resolving.opened(job.args) as (request, workspace):
+        solution = solve(relocking.keeping(request, existing, args), target, workspace)
         if name not in solution.pins:
             similar = sorted(build.name for build in solution.builds if name in build.name)
             details = [f"the lock holds {', '.join(similar)}"] * bool(similar)

@@ -1,54 +1,124 @@
-"""A lock as a hashed requirements file, which pip and uv install as it is."""
+"""A lock as a hashed requirements file, which pip and uv install as it is.
+
+One --hash option puts pip in a mode that refuses repositories and folders. A lock that holds any
+of those names every file by its URL instead, with the hash as the fragment, which both check.
+"""
 
 from __future__ import annotations
 
+import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from os import PathLike, fspath
+from pathlib import Path
 
+from cudaresolve.formats.build_steps import build_steps
+from cudaresolve.formats.places import Place, bound_requirement, path_word, relative, safe_url
+from cudaresolve.index.remote import local_path
 from cudaresolve.resolve.result import Lock, Pin
 from cudaresolve.text import one_line
 
 FORMAT = 1
+TO_BUILD = re.compile(r"^# build: ([\w.-]+)==([\w.!+]+)", re.MULTILINE)
+"""A pin that is in comments alone, as an installer must not build it with the rest."""
 
 
-def _comment(text: str, indent: str = "") -> str:
+def comment(text: str, indent: str = "") -> str:
     # pip joins a line that ends in a backslash to the next one.
     return f"{indent}# {one_line(text)}".rstrip("\\ ")
 
 
-def _word(text: str) -> str:
-    return shlex.quote(one_line(text))
+def _in_hash_mode(lock: Lock) -> bool:
+    return all(Place.of(pin).sha256 for pin in lock.pins if not pin.to_build)
+
+
+def install_steps(lock: Lock, path: str | PathLike[str]) -> list[list[str]]:
+    """What follows `pip install`, for each run that installs the lock apart from its builds."""
+    hashed = _in_hash_mode(lock)
+    # Left to follow dependencies, an installer would start a build, or fetch a moving branch.
+    no_deps = not hashed or any(pin.to_build for pin in lock.pins)
+    flags = [*["--require-hashes"] * hashed, *["--no-deps"] * no_deps, *lock.pip_flags]
+    return [[*dict.fromkeys(flags), "-r", fspath(path)]]
+
+
+def install_commands(lock: Lock, path: str) -> list[str]:
+    return [f"pip install {shlex.join(step)}" for step in install_steps(lock, path)]
+
+
+def header(lock: Lock, kind: str, command: str | None, installs: Iterable[str]) -> list[str]:
+    lines = [
+        f"cudaresolve {kind}, format {FORMAT}",
+        f"target: {lock.target}",
+        *[f"remake: {command}"] * bool(command),
+        *(f"install: {install}" for install in installs),
+        *(f"note: {note}" for note in lock.notes),
+    ]
+    return list(map(comment, lines))
+
+
+def joined(*sections: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
 
 
 def dumps(lock: Lock, command: str | None = None, filename: str = "requirements.lock") -> str:
     """`command` is the one that makes this lock again."""
-    flags = " ".join(["--require-hashes", *lock.pip_flags])
-    header = [
-        f"cudaresolve lock, format {FORMAT}",
-        f"target: {lock.target}",
-        *[f"remake: {command}"] * bool(command),
-        f"install: pip install {flags} -r {shlex.quote(filename)}",
-        *(f"note: {note}" for note in lock.notes),
-    ]
-    sections = [map(_comment, header), _options(lock), (s for pin in lock.pins for s in _pin(pin))]
-    return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
+    hashed = _in_hash_mode(lock)
+    pins = (pin for pin in lock.pins if not pin.to_build)
+    return joined(
+        header(lock, "lock", command, install_commands(lock, filename)),
+        index_options(lock, filename),
+        (line for pin in pins for line in (_requirement(pin, hashed), *remarks(pin))),
+        builds(lock),
+    )
 
 
-def _options(lock: Lock) -> Iterator[str]:
-    index = lock.index
+def _location(location: str, folder: Path) -> str:
+    if location.startswith(("http://", "https://")):
+        return safe_url(location)
+    path = local_path(location) if location.startswith("file:") else Path(location).expanduser()
+    word = path_word(relative(path, folder))
+    # Only a plain path is looked for beside the lock.
+    return path.absolute().as_uri() if word.startswith("file:") else word
+
+
+def index_options(lock: Lock, filename: str) -> Iterator[str]:
+    def index_url(url: str) -> str:
+        is_url = url.startswith(("http://", "https://", "file:"))
+        return safe_url(url) if is_url else Path(url).expanduser().absolute().as_uri()
+
+    index, folder = lock.index, Path(filename).parent
     if index.no_index:
         yield "--no-index"
     elif index.index_url:
-        yield f"--index-url {_word(index.index_url)}"
-    yield from (f"--extra-index-url {_word(url)}" for url in index.extra_index_urls)
-    yield from (f"--find-links {_word(url)}" for url in index.find_links)
-    yield from (f"--trusted-host {_word(host)}" for host in index.trusted_hosts)
+        yield f"--index-url {index_url(index.index_url)}"
+    yield from (f"--extra-index-url {index_url(url)}" for url in index.extra_index_urls)
+    yield from (f"--find-links {_location(url, folder)}" for url in index.find_links)
+    yield from (f"--trusted-host {safe_url(host)}" for host in index.trusted_hosts)
 
 
-def _pin(pin: Pin) -> Iterator[str]:
-    hashes = sorted({f"    --hash=sha256:{file.sha256}" for file in pin.files})
-    yield " \\\n".join([f"{pin.name}=={pin.version}", *hashes])
-    comments = [f"via {', '.join(pin.via)}"]
+def _requirement(pin: Pin, hashed: bool) -> str:
+    if not hashed:
+        return "-e " * pin.editable + bound_requirement(pin)
+    place, files = Place.of(pin), pin.files[:1] if pin.by_url else pin.files
+    if not pin.by_url:
+        line = f"{pin.name}=={pin.version}"
+    elif (path := place.path(Path.cwd())) and not place.subdirectory:
+        line = path_word(path)
+    else:
+        line = f"{pin.name} @ {place.reference(with_hash=False)}"
+    return " \\\n".join([line, *sorted({f"    --hash=sha256:{file.sha256}" for file in files})])
+
+
+def remarks(pin: Pin) -> list[str]:
+    lines = [f"via {', '.join(pin.via)}"]
     if pin.evidence:
-        comments.append(f"gpu: {pin.kernels}; {pin.evidence.value}")
-    yield from (_comment(comment, "    ") for comment in comments)
+        lines.append(f"gpu: {pin.kernels}; {pin.evidence.value}")
+    return [comment(line, "    ") for line in lines]
+
+
+def builds(lock: Lock) -> Iterator[str]:
+    for step in build_steps(lock):
+        pin = step.pin
+        yield comment(f"build: {pin.name}=={pin.version} (not yet verified), after all above")
+        lines = [f"via {', '.join(pin.via)}", *step.describe()]
+        yield from (comment(f"    {line}") for line in lines)

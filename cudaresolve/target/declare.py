@@ -11,7 +11,7 @@ from cudaresolve.target import machine, nvml
 from cudaresolve.target.cuda import Driver
 from cudaresolve.target.gpus import parse_gpu
 from cudaresolve.target.host import PLATFORMS, Host
-from cudaresolve.target.model import Target, check_possible
+from cudaresolve.target.model import NO_GPU, Target, check_possible
 
 DEFAULT_GLIBC = (2, 28)
 """For a Linux target declared from another kind of machine: that of manylinux_2_28."""
@@ -66,6 +66,13 @@ class Declaration:
         return found
 
     def target(self) -> Target:
+        if absent := [name for name in self.gpus if name.strip().lower() in (NO_GPU, "cpu")]:
+            if len(absent) < len(self.gpus):
+                raise InputError(
+                    f"--gpu {absent[0]} cannot be combined with a GPU",
+                    hints=["give each a table in [tool.cudaresolve.targets], to get a lock each"],
+                )
+            return Target((), Driver.none(), self.host())
         gpus = [parse_gpu(name) for name in self.gpus] or nvml.detect_gpus()
         if self.system_cuda and not re.fullmatch(r"\d\d(\.\d+)*", self.system_cuda):
             raise InputError(f"{self.system_cuda!r} is not a CUDA version, such as 12")

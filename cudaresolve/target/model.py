@@ -11,25 +11,33 @@ from cudaresolve.target.cuda import Driver, architectures, is_tegra
 from cudaresolve.target.gpus import Gpu
 from cudaresolve.target.host import Host
 
+NO_GPU = "none"
+"""What stands for the GPU of a CPU target, in flags and profiles."""
+
 
 @dataclass(frozen=True)
 class Target:
     gpus: tuple[Gpu, ...]
-    """A package must run on every one."""
+    """A package must run on every one. Empty for a CPU target."""
     driver: Driver
     host: Host
     system_cuda: int | None = None
     """The major version of the CUDA libraries that the system supplies, as a base image does."""
 
     def __str__(self) -> str:
+        if not self.gpus:
+            return f"no GPU; {self.host}"
         system = f"; system CUDA {self.system_cuda}" if self.system_cuda else ""
         return f"{', '.join(map(str, self.gpus))}; {self.driver}; {self.host}{system}"
 
     def flags(self) -> str:
         """The flags that declare this target, quoted for a shell."""
         words = [word for gpu in self.gpus for word in ("--gpu", str(gpu))]
-        words += ["--driver", self.driver.version]
-        words += ["--driver-cuda", dotted(self.driver.cuda)] * (not self.driver.follows_branch)
+        if self.gpus:
+            words += ["--driver", self.driver.version]
+            words += ["--driver-cuda", dotted(self.driver.cuda)] * (not self.driver.follows_branch)
+        else:
+            words += ["--gpu", NO_GPU]
         words += ["--python-version", self.host.python_label, "--platform", self.host.platform]
         words += ["--glibc", dotted(self.host.glibc)] if self.host.glibc else []
         words += ["--system-cuda", str(self.system_cuda)] * bool(self.system_cuda)

@@ -10,17 +10,18 @@ from typing import Any
 from cudaresolve.binaries.facts import dotted
 from cudaresolve.errors import InputError
 from cudaresolve.files import as_text, read_toml
+from cudaresolve.target.cuda import Driver
 from cudaresolve.target.declare import Declaration
-from cudaresolve.target.model import Target
+from cudaresolve.target.model import NO_GPU, Target
 
 FORMAT = 1
 
 
 def describe(target: Target) -> dict[str, Any]:
     values = {
-        "gpus": [str(gpu) for gpu in target.gpus],
-        "driver": target.driver.version,
-        "driver-cuda": dotted(target.driver.cuda),
+        "gpus": [str(gpu) for gpu in target.gpus] or [NO_GPU],
+        "driver": target.gpus and target.driver.version,
+        "driver-cuda": target.gpus and dotted(target.driver.cuda),
         "python-version": target.host.python_label,
         "platform": target.host.platform,
         "glibc": target.host.glibc and dotted(target.host.glibc),
@@ -71,12 +72,15 @@ def combine(targets: Sequence[Target]) -> Target:
         python=min(target.host.python for target in targets),
         glibc=min(filter(None, (target.host.glibc for target in targets)), default=None),
     )
+    with_gpus = [target for target in targets if target.gpus]
+    system_cuda = {target.system_cuda for target in with_gpus}
     return Target(
         tuple(sorted({gpu for target in targets for gpu in target.gpus})),
         min(
-            (t.driver for t in targets),
+            (t.driver for t in with_gpus),
             key=lambda d: (d.cuda, list(map(int, d.version.split(".")))),
+            default=Driver.none(),
         ),
         host,
-        first.system_cuda if len({target.system_cuda for target in targets}) == 1 else None,
+        system_cuda.pop() if len(system_cuda) == 1 else None,
     )

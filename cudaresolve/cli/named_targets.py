@@ -1,0 +1,67 @@
+"""The tables [tool.cudaresolve.targets.NAME], whose keys are the flags of `lock`."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from cudaresolve.cli import options
+from cudaresolve.cli.options import MANY, SWITCH, Option
+from cudaresolve.errors import InputError
+from cudaresolve.files import as_text
+
+OWN = [
+    Option("files", "FILE", "this target's requirements", MANY, is_path=True),
+    Option("output", "PATH", "this target's lock", is_path=True),
+]
+SETTINGS = OWN + options.SOURCES + options.POLICY
+"""What a table may hold beside its target."""
+
+
+def _tables() -> tuple[Path, dict[str, dict[str, Any]]]:
+    path, project = options.project_table(Path.cwd())
+    tables = project.get("targets", {})
+    if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
+        raise InputError(f"{path}: each target needs a table, [tool.cudaresolve.targets.NAME]")
+    known = [option.name for option in options.TARGET + SETTINGS]
+    for name, table in tables.items():
+        if not re.fullmatch(r"\w[\w-]*", name, re.ASCII):
+            raise InputError(f"{path}: a target's name takes letters, digits, - and _: {name!r}")
+        if unknown := [key for key in table if key not in known]:
+            raise InputError(
+                f"{path}: unknown key {unknown[0]!r} in [tool.cudaresolve.targets.{name}]",
+                details=[f"known: {', '.join(known)}"],
+            )
+    return path, tables
+
+
+def names() -> list[str]:
+    return list(_tables()[1])
+
+
+def find(word: str) -> str | None:
+    """The name that a --target value means. From pyproject.toml, it arrives as a path."""
+    path, tables = _tables()
+    return next((n for n in tables if word in (n, os.path.relpath(path.parent / n))), None)
+
+
+def values(name: str, wanted: list[Option]) -> dict[str, Any]:
+    """By destination, with None for what the table leaves out."""
+    path, tables = _tables()
+
+    def read(option: Option) -> Any:
+        value, where = tables[name].get(option.name), f"{path}: targets.{name}.{option.name}"
+        if value is None or (option.shape is SWITCH and isinstance(value, bool)):
+            return value
+        if option.shape is SWITCH:
+            raise InputError(f"{where} must be true or false")
+        many = option.shape is MANY and isinstance(value, list)
+        texts = [as_text(item, where) for item in (value if many else [value])]
+        if option.is_path:
+            expanded = map(os.path.expanduser, texts)
+            texts = [t if "://" in t else os.path.relpath(path.parent / t) for t in expanded]
+        return texts if option.shape is MANY else texts[0]
+
+    return {option.dest: read(option) for option in wanted}

@@ -1,0 +1,89 @@
+"""The lock that a run is about to replace, and how the new one differs from it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from cudaresolve.data import parse_toml
+from cudaresolve.errors import InputError
+from cudaresolve.formats import requirements_lock, uv_table
+from cudaresolve.formats.pins import read_pins
+from cudaresolve.resolve.result import Lock
+
+_FORMAT = re.compile(r"^# cudaresolve [a-z ]+, format (\d+)", re.MULTILINE)
+_COMMENT = re.compile(r"^\s*#(?! build: |\s+(toolkit|variables|then): ).*", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Existing:
+    text: str
+    versions: Mapping[str, Version]
+    names: frozenset[str]
+    """With those of the pins that show no version."""
+
+
+def read(path: Path, kind: str) -> Existing | None:
+    """None where there is no lock yet. It may be another tool's, such as pip-compile's."""
+    if not path.is_file():
+        return None
+    try:
+        text = path.read_text("utf-8-sig", errors="replace")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if (stated := _FORMAT.search(text)) and int(stated[1]) > requirements_lock.FORMAT:
+        raise InputError(f"{path} is a lock of format {stated[1]}", hints=["update cudaresolve"])
+    if not text.strip():
+        return None
+    if kind == "uv":
+        if not (block := uv_table.BLOCK.search(text)):
+            return None
+        text = block[0]
+        pins = list(_versions(uv_table.CONSTRAINT.findall(text)))
+        unversioned = set()
+    else:
+        found = read_pins(path)
+        pins = [(pin.name, pin.version) for pin in found if pin.version]
+        unversioned = {pin.name for pin in found}
+    versions = dict([*pins, *_versions(requirements_lock.TO_BUILD.findall(text))])
+    return Existing(text, versions, frozenset({*versions, *unversioned}))
+
+
+def _versions(pairs: list[tuple[str, str]]) -> Iterator[tuple[str, Version]]:
+    for name, version in pairs:
+        with suppress(ValueError):
+            yield name, Version(version)
+
+
+def _substance(text: str, kind: str) -> object:
+    """What an installer acts on. Evidence and notes can change while the lock stays good."""
+    if kind != "pylock":
+        return _COMMENT.sub("", text).split()
+    table = parse_toml(text)
+    for part in (table, *table.get("packages", ())):
+        part.pop("tool", None)
+    return table, [line for line in _COMMENT.sub("", text).splitlines() if line.startswith("#")]
+
+
+def is_current(old: Existing, new: str, kind: str) -> bool:
+    return _substance(old.text, kind) == _substance(new, kind)
+
+
+def changes(old: Existing, lock: Lock, whole: bool = True) -> list[str]:
+    """`whole` is whether the old lock listed every package, so that the others are new."""
+    new = {pin.name: pin for pin in lock.pins}
+    found = []
+    for name in sorted({*old.names, *new}):
+        before, pin = old.versions.get(name), new.get(name)
+        if before and not pin:
+            found.append(f"{name} {before} is removed")
+        elif before and pin and before != pin.version:
+            found.append(f"{name} {before} -> {pin.version}")
+        elif pin and whole and name not in old.names and not pin.by_url:
+            found.append(f"{name} {pin.version} is added")
+    return found

@@ -1,0 +1,88 @@
+"""Where a pin's file is, spelled so that an installer can take it for nothing else."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import parse_qs, quote, urlsplit
+
+from cudaresolve.index.http import without_credentials
+from cudaresolve.index.remote import local_path
+from cudaresolve.resolve.result import Pin
+
+_VCS = re.compile(r"(git|hg|svn|bzr)\+(.+?)(?:@([^@/]+))?")
+_PLAIN_PATH = re.compile(r"[\w./+-]+", re.ASCII)
+
+
+def safe_url(url: str) -> str:
+    """Free of passwords, and of all that could end a word, start a marker or name a variable."""
+    if url.removeprefix("git+").startswith(("http://", "https://")):
+        url = without_credentials(url)
+    return quote(url, safe="%/:?#[]@!$&()*+,=", errors="replace")
+
+
+def relative(path: str | Path, folder: Path) -> str:
+    """With forward slashes. A path that shares nothing but the root with `folder` stays whole."""
+    whole, start = (Path(os.path.abspath(place)) for place in (path, folder))
+    if whole.parts[:2] != start.parts[:2] and not whole.is_relative_to(start):
+        return whole.as_posix()
+    return Path(os.path.relpath(whole, start)).as_posix()
+
+
+def _file_url(path: str) -> str:
+    return Path(path).as_uri() if os.path.isabs(path) else f"file:{quote(os.fsencode(path))}"
+
+
+def path_word(path: str) -> str:
+    """A path as one word of a requirements file."""
+    if not _PLAIN_PATH.fullmatch(path):
+        # pip decodes a file: URL a second time where it holds "../".
+        return _file_url(path).replace("../", "%2E%2E/")
+    return path if path.startswith("/") or path.split("/")[0] in (".", "..") else f"./{path}"
+
+
+class Place(NamedTuple):
+    url: str
+    """Without its fragment. For a repository, without the kind and the commit."""
+    sha256: str | None = None
+    subdirectory: str | None = None
+    vcs: str | None = None
+    commit: str | None = None
+
+    @classmethod
+    def of(cls, pin: Pin, number: int = 0) -> Place:
+        file = pin.files[number]
+        url, _, fragment = file.url.partition("#")
+        subdirectory = parse_qs(fragment).get("subdirectory", [None])[0]
+        if vcs := _VCS.fullmatch(url):
+            return cls(safe_url(vcs[2]), None, subdirectory, vcs[1], vcs[3])
+        return cls(safe_url(url), file.sha256, subdirectory)
+
+    def path(self, folder: Path) -> str | None:
+        """For a local file or folder: its path from `folder`."""
+        if self.vcs or urlsplit(self.url).scheme != "file":
+            return None
+        path = local_path(self.url)
+        return relative(path if self.sha256 else path / (self.subdirectory or ""), folder)
+
+    def reference(self, with_hash: bool) -> str:
+        """What follows ``name @``. Installers read a relative path from the working folder."""
+        if path := self.path(Path.cwd()):
+            url = _file_url(path)
+        elif self.vcs:
+            url = f"{self.vcs}+{self.url}" + (f"@{safe_url(self.commit)}" if self.commit else "")
+        else:
+            url = self.url
+        parts = [f"sha256={self.sha256}"] if with_hash and self.sha256 else []
+        if self.subdirectory and (self.sha256 or not path):
+            parts.append(f"subdirectory={quote(self.subdirectory)}")
+        return f"{url}#{'&'.join(parts)}" if parts else url
+
+
+def bound_requirement(pin: Pin) -> str:
+    """One line that names the pin's best file and carries its hash, outside pip's hash mode."""
+    place = Place.of(pin)
+    folder = None if place.sha256 else place.path(Path.cwd())
+    return path_word(folder) if folder else f"{pin.name} @ {place.reference(with_hash=True)}"
