@@ -8,12 +8,19 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from packaging.markers import Marker
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 from cudaresolve.index.files import File, normalize
 from cudaresolve.index.settings import IndexOptions
 
 _EXTRA_TEST = re.compile(r'\bextra (==|!=) "([^"]*)"')
+
+
+def parse_version(text: str | None) -> Version | None:
+    try:
+        return Version(text or "")
+    except InvalidVersion:
+        return None
 
 
 class LockedPin(NamedTuple):
@@ -30,6 +37,8 @@ class LockedPin(NamedTuple):
     """The release's files, where the lock gives their addresses."""
     index: str | None = None
     """The index that the lock ties this project to."""
+    to_build: bool = False
+    """True for the source of a GPU package that a lock of our own admits."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +74,8 @@ class LockFile:
     index: IndexOptions = field(default_factory=IndexOptions)
     command: str | None = None
     """In a lock of our own: the command that made it."""
+    no_deps: bool = False
+    """Whether the lock says that it is installed with --no-deps."""
     requires_python: str | None = None
     extras: frozenset[str] = frozenset()
     groups: frozenset[str] = frozenset()

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from cudaresolve.errors import InputError
 from cudaresolve.files import read_toml
-from cudaresolve.formats.locked import Environment, LockedPin, LockFile
+from cudaresolve.formats.locked import Environment, LockedPin, LockFile, parse_version
+from cudaresolve.formats.requirements_lock import TO_BUILD
+from cudaresolve.index.files import normalize
 
 __all__ = ["LockedPin", "read_lock", "read_pins"]
 
-_TOML = re.compile(rb"^(\[\[packages?\]\]|\[metadata\]|(lock-)?version = )", re.MULTILINE)
+_TOML = re.compile(r"^(\[\[packages?\]\]|\[metadata\]|(lock-)?version = )", re.MULTILINE)
 
 
 def read_pins(path: Path) -> list[LockedPin]:
@@ -25,10 +28,31 @@ def read_lock(path: Path, environment: Environment | None = None) -> LockFile:
         data = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
-    if path.suffix != ".toml" and not _TOML.search(data):
-        from cudaresolve.formats.pins_text import read_requirements
+    text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    if path.suffix == ".toml" or _TOML.search(text):
+        return _with_own_comments(_read_table(path, environment), text)
+    from cudaresolve.formats.pins_text import read_requirements
 
-        return read_requirements(path, environment)
+    return _with_own_comments(read_requirements(path, text, environment), text)
+
+
+def _with_own_comments(lock: LockFile, text: str) -> LockFile:
+    if not text.startswith("# cudaresolve "):
+        return lock
+    remake = re.search(r"^# remake: (.*)", text, re.MULTILINE)
+    builds = [
+        LockedPin(normalize(name), parse_version(version), to_build=True)
+        for name, version in TO_BUILD.findall(text)
+    ]
+    return replace(
+        lock,
+        pins=(*lock.pins, *builds),
+        command=remake[1] if remake else None,
+        no_deps=bool(re.search(r"^# install: .* --no-deps ", text, re.MULTILINE)),
+    )
+
+
+def _read_table(path: Path, environment: Environment | None) -> LockFile:
     from cudaresolve.formats import pins_toml
 
     table = read_toml(path)

@@ -71,7 +71,12 @@ def read_pylock(table: Table, path: Path, environment: Environment | None) -> Lo
     return LockFile(
         "pylock",
         tuple(pins),
-        command=table.get("tool", {}).get("cudaresolve", {}).get("remake"),
+        frozenset(
+            package["name"]
+            for package in table["packages"]
+            for parent in package.get("tool", {}).get("cudaresolve", {}).get("via", ())
+            if parent.startswith("-r ")
+        ),
         requires_python=table.get("requires-python"),
         extras=frozenset(table.get("extras", ())),
         groups=defaults.union(table.get("dependency-groups", ())),

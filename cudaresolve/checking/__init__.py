@@ -1,0 +1,1 @@
+"""Judging a lock that already exists, whichever tool made it."""

@@ -1,0 +1,169 @@
+"""`cudaresolve check`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from cudaresolve.checking.fixing import Fix, find_fix
+from cudaresolve.checking.judging import Report, check, worst
+from cudaresolve.cli import check_report, options, sources, targets
+from cudaresolve.cli.output import say, show, show_json
+from cudaresolve.cli.progress import TerminalProgress
+from cudaresolve.compat.verdict import Status
+from cudaresolve.errors import IncompatibleError, InputError, UnfinishedError
+from cudaresolve.files import write_atomically
+from cudaresolve.formats import requirements_lock
+from cudaresolve.formats.locked import Environment, LockFile
+from cudaresolve.formats.pins import read_lock
+from cudaresolve.index.dependencies import allows_python
+from cudaresolve.index.files import normalize
+from cudaresolve.resolve.request import Request
+from cudaresolve.target import nvml, profile
+from cudaresolve.target.declare import Declaration
+from cudaresolve.target.model import Target
+from cudaresolve.workspace import Workspace
+
+_WAIVERS = [o for o in options.POLICY if o.name in ("cpu-ok", "without", "allow-build")]
+_POLICY = [*_WAIVERS, *(o for o in options.POLICY if o.name in ("strict", "exclude-newer"))]
+_EXIT_CODES = {Status.RUNS: 0, Status.FAILS: 1, Status.UNCHECKED: 3}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "locks",
+        nargs="*",
+        default=["requirements.lock"],
+        metavar="LOCK",
+        help="a pinned requirements file, or a TOML lock (default: requirements.lock)",
+    )
+    for flag, what in (("--extra", "extra"), ("--group", "dependency group")):
+        text = f"also install this {what} of the lock's project"
+        parser.add_argument(flag, action="append", default=[], metavar="NAME", help=text)
+    parser.add_argument("--no-fix", action="store_true", help="do not search for a fix")
+    parser.add_argument("--write-fix", metavar="PATH", help="save the fix as hashed requirements")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    targets.add_flags(parser)
+    sources.add_flags(parser)
+    options.add(parser, "what is accepted", _POLICY)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.write_fix and (len(args.locks) > 1 or args.no_fix):
+        raise InputError("--write-fix takes one lock, and cannot be combined with --no-fix")
+    if args.write_fix and os.path.realpath(args.write_fix) == os.path.realpath(args.locks[0]):
+        raise InputError(f"{args.write_fix} is the lock being checked; save the fix beside it")
+    results = []
+    for path in args.locks:
+        show(*[""] * bool(results and not args.json))
+        results.append(_check(path, args))
+    status = worst(result["status"] for result in results)
+    if args.json:
+        show_json({"status": status, "locks": results})
+    return _EXIT_CODES[status]
+
+
+def _check(path: str, args: argparse.Namespace) -> dict[str, Any]:
+    whole = read_lock(Path(path))
+    recorded = _recorded(whole, path)
+    target = _target(args, recorded)
+    lock = read_lock(Path(path), _environment(args, whole, path, target))
+    if not allows_python(lock.requires_python, target.host.markers["python_full_version"]):
+        raise IncompatibleError(
+            f"{path} is for Python {lock.requires_python}, but the target has"
+            f" {target.host.python_label}",
+            hints=["name the Python that it is installed with in --python-version"],
+        )
+    policy = _policy(args, recorded)
+    with Workspace(sources.settings(args), lock.index, TerminalProgress()) as workspace:
+        report = check(lock, target, workspace, policy)
+        if not args.json:
+            show(*check_report.describe(path, report))
+        wanted = report.status is Status.FAILS and not args.no_fix
+        fix = _fix(args, report, workspace, policy) if wanted else None
+    return check_report.as_json(path, report, fix)
+
+
+def _recorded(lock: LockFile, path: str) -> argparse.Namespace | None:
+    """The target and waivers in the header of a lock of our own."""
+    if not lock.command:
+        return None
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    options.add(parser, "recorded", [*options.TARGET, *_WAIVERS])
+    try:
+        return parser.parse_known_args(shlex.split(lock.command))[0]
+    except (argparse.ArgumentError, ValueError) as error:
+        raise InputError(f"{path}: the remake line in its header is damaged: {error}") from error
+
+
+def _target(args: argparse.Namespace, recorded: argparse.Namespace | None) -> Target:
+    """This machine, where it has a GPU and none is declared. Otherwise the header fills gaps."""
+    declared = targets.declarations(args)
+    if recorded and recorded.gpu and (any(d.gpus for d in declared) or not _has_gpu()):
+        rest = (getattr(recorded, field.name) for field in fields(Declaration)[1:])
+        header = Declaration(tuple(recorded.gpu), *rest)
+        declared = [declaration.over(header) for declaration in declared]
+    return profile.combine([declaration.target() for declaration in declared])
+
+
+def _has_gpu() -> bool:
+    try:
+        return bool(nvml.detect_gpus())
+    except InputError:
+        return False
+
+
+def _environment(
+    args: argparse.Namespace, lock: LockFile, path: str, target: Target
+) -> Environment:
+    extras, groups = (frozenset(map(normalize, names)) for names in (args.extra, args.group))
+    for kind, asked, known in (("extra", extras, lock.extras), ("group", groups, lock.groups)):
+        if unknown := asked - known:
+            details = [f"it has {', '.join(sorted(known)) or 'none'}"]
+            raise InputError(f"{path} has no {kind} named {min(unknown)}", details=details)
+    return Environment(target.host.markers, extras, groups)
+
+
+def _policy(args: argparse.Namespace, recorded: argparse.Namespace | None) -> Request:
+    from cudaresolve.api import cutoff
+
+    given = options.values(args, _POLICY)
+
+    def names(key: str) -> frozenset[str]:
+        return frozenset(map(normalize, [*getattr(given, key), *(getattr(recorded, key, 0) or ())]))
+
+    return Request(
+        (),
+        exclude_newer=cutoff(given.exclude_newer) if given.exclude_newer else None,
+        strict=given.strict,
+        cpu_ok=names("cpu_ok"),
+        without=names("without"),
+        allow_build=names("allow_build"),
+    )
+
+
+def _fix(
+    args: argparse.Namespace, report: Report, workspace: Workspace, policy: Request
+) -> Fix | None:
+    try:
+        fix = find_fix(report, workspace, policy)
+    except (IncompatibleError, UnfinishedError) as error:
+        say(f"warning: the search for a fix did not finish: {error.message}")
+        say(*(f"hint: {hint}" for hint in error.hints))
+        return None
+    if not fix:
+        say("hint: no change of versions makes it run; `cudaresolve lock` on its inputs says why")
+        return None
+    if not args.json:
+        show(*check_report.describe_fix(fix))
+    if args.write_fix:
+        text = requirements_lock.dumps(fix.lock, None, args.write_fix)
+        write_atomically(Path(args.write_fix), text)
+        say(f"Saved the fixed lock in {args.write_fix}")
+    elif not args.json:
+        say("hint: --write-fix PATH saves that as a hashed lock")
+    return fix
