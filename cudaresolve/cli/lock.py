@@ -112,9 +112,9 @@ def _make(job: Job) -> _Made:
     outputs.check_writable(job)
     args, target = job.args, targets.target(job.args)
     old = relocking.existing(job)
-    with resolving.opened(args) as (request, workspace):
+    with relocking.opened(job, old, target) as (request, workspace):
         outputs.check_not_included(job, request)
-        lock = make_lock(relocking.keeping(request, old, args), target, workspace)
+        lock = make_lock(request, target, workspace)
         steers = job.format in ("constraints", "uv")
         steer = steering(lock, request, workspace) if steers else Steering()
     if steer.additions:
@@ -144,7 +144,12 @@ def _write(made: _Made) -> None:
 
 def _summary(made: _Made) -> list[str]:
     output = made.job.output
-    return list(summarize(made.lock, None if output == STDOUT else output, made.changes))
+    lines = list(summarize(made.lock, None if output == STDOUT else output, made.changes))
+    names = {line.name for line in relocking.moved(made.job.args)}
+    for pin in made.lock.pins:
+        if pin.name in names and made.old and made.old.versions.get(pin.name) == pin.version:
+            lines.append(f"{pin.package} did not move; `cudaresolve why {pin.name}` says why")
+    return lines
 
 
 def _verdict(made: _Made) -> list[str]:

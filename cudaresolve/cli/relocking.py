@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from cudaresolve.api import lines
+from cudaresolve.cli import resolving
 from cudaresolve.cli.outputs import STDOUT, Job
 from cudaresolve.errors import InputError
 from cudaresolve.formats import existing_lock
 from cudaresolve.formats.existing_lock import Existing
 from cudaresolve.resolve.request import Line, Request
+from cudaresolve.resolve.search import ImpossibleError
+from cudaresolve.resolve.solver import Solver
+from cudaresolve.target.model import Target
+from cudaresolve.workspace import Workspace
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -45,16 +54,33 @@ def moved(args: argparse.Namespace) -> list[Line]:
     return [Line(line.requirement, "--upgrade-package") for line in asked]
 
 
-def keeping(request: Request, old: Existing | None, args: argparse.Namespace) -> Request:
-    asked = moved(args)
+@contextmanager
+def opened(job: Job, old: Existing | None, target: Target) -> Iterator[tuple[Request, Workspace]]:
+    """The job's request, preferring the pins that are to stay."""
+    asked = moved(job.args)
     names = {line.name for line in asked}
-    ranges = tuple(line for line in asked if line.requirement.specifier)
-    request = replace(request, constraints=request.constraints + ranges)
-    if not old or getattr(args, "upgrade", False):
-        return request
-    return replace(
+    kept = old.versions if old and not getattr(job.args, "upgrade", False) else {}
+    with resolving.opened(job.args) as (request, workspace):
+        request = replace(
+            request,
+            constraints=(*request.constraints, *(a for a in asked if a.requirement.specifier)),
+            preferred={name: version for name, version in kept.items() if name not in names},
+        )
+        if request.preferred and any(line.name in names for line in request.requirements):
+            request = _giving_way(request, names, target, workspace)
+        yield request, workspace
+
+
+def _giving_way(request: Request, names: set[str], target: Target, workspace: Workspace) -> Request:
+    """Decide `names` first, so that pins which hold them back move too, but only upwards."""
+    floors = (Line(Requirement(f"{n}>={v.public}")) for n, v in request.preferred.items())
+    trial = replace(
         request,
-        # Earlier lines are decided first, so a kept pin gives way to one that is to move.
         requirements=tuple(sorted(request.requirements, key=lambda line: line.name not in names)),
-        preferred={name: version for name, version in old.versions.items() if name not in names},
+        constraints=(*request.constraints, *floors),
     )
+    try:
+        builds = Solver(trial, target, workspace).solve().builds
+    except ImpossibleError:
+        return request
+    return replace(request, preferred={build.name: build.version for build in builds})

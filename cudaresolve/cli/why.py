@@ -32,9 +32,8 @@ def run(args: argparse.Namespace) -> int:
     if args.output and not os.path.exists(args.output):
         raise InputError(f"there is no lock at {args.output}")
     name, target = normalize(args.name), targets.target(job.args)
-    existing = relocking.existing(job)
-    with resolving.opened(job.args) as (request, workspace):
-        solution = solve(relocking.keeping(request, existing, args), target, workspace)
+    with relocking.opened(job, relocking.existing(job), target) as (request, workspace):
+        solution = solve(request, target, workspace)
         if name not in solution.pins:
             similar = sorted(build.name for build in solution.builds if name in build.name)
             details = [f"the lock holds {', '.join(similar)}"] * bool(similar)
