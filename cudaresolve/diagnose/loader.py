@@ -1,0 +1,133 @@
+"""The CUDA libraries outside an environment's wheels: those that it needs, and those in its way."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from cudaresolve.binaries.facts import Binary, Contents
+from cudaresolve.compat.links import Link, Route, links
+from cudaresolve.compat.package import Package
+from cudaresolve.diagnose import headers
+from cudaresolve.diagnose.environment import Environment
+from cudaresolve.diagnose.survey import Installed
+from cudaresolve.target.model import Target
+
+LD_CACHE = Path("/etc/ld.so.cache")
+
+
+class Shadow(NamedTuple):
+    """A library that the loader takes in place of a wheel's."""
+
+    owner: Installed
+    name: str
+    location: Path
+    variable: str
+    entries: tuple[str, ...]
+    """The parts of `variable` that lead to copies older than the wheel's."""
+    older: bool
+
+
+def entries(variable: str) -> list[str]:
+    separators = "[: ]" if variable == "LD_PRELOAD" else os.pathsep
+    return list(filter(None, re.split(separators, os.environ.get(variable, ""))))
+
+
+class Loader:
+    def __init__(self, environment: Environment, installed: Sequence[Installed], target: Target):
+        self._environment = environment
+        self._installed = installed
+        self._target = target
+        self._in_wheels = {name for one in installed for name in _contents(one).provides}
+
+    @cached_property
+    def _system(self) -> dict[str, Path]:
+        cache = LD_CACHE.read_bytes() if LD_CACHE.exists() else b""
+        paths = (Path(os.fsdecode(path)) for path in re.findall(rb"\0(/[^\0]+)", cache))
+        return {path.name: path for path in paths if path.parent.name != "stubs"}
+
+    def _find(self, name: str, one: Installed) -> Path | None:
+        """Where the loader, or for a tool the shell, finds a file for this package."""
+        on_path = sys.platform == "win32" or "." not in name
+        folders = [Path(entry) for entry in entries("PATH" if on_path else "LD_LIBRARY_PATH")]
+        if self._environment.is_conda:
+            folders += [self._environment.prefix / f for f in ("lib", "bin", "Library/bin")]
+        for binary in one.package.required:
+            if name in binary.needs:
+                location = one.distribution.files[binary.path].location
+                with headers.opened(location) as file:
+                    own = file.linkage().runpath
+                origin = str(location.parent)
+                folders += [
+                    Path(e.replace("${ORIGIN}", origin).replace("$ORIGIN", origin))
+                    for e in own
+                    if e
+                ]
+        found = (folder / name for folder in folders if os.path.isfile(folder / name))
+        return next(found, self._system.get(name))
+
+    def borrowed(self, one: Installed) -> dict[Link, Path]:
+        """The libraries that no wheel gives this package, and that it finds on this machine."""
+        wanted = (
+            link
+            for link in links(one.package, self._target)
+            if link.route is Route.NONE
+            or (link.route is not Route.SYSTEM and link.file not in self._in_wheels)
+        )
+        found = ((link, self._find(link.file, one)) for link in wanted)
+        return {link: location for link, location in found if location}
+
+    def shadows(self) -> Iterator[Shadow]:
+        places = [("LD_PRELOAD", entry, Path(entry)) for entry in entries("LD_PRELOAD")]
+        folders = entries("LD_LIBRARY_PATH")
+        for one in self._installed:
+            for binary in one.package.required if one.package.rules.promised else ():
+                name, own = binary.soname or binary.name, one.distribution.files.get(binary.path)
+                rivals = [
+                    p for p in places if p[2].name == name or p[2].name.startswith(f"{name}.")
+                ]
+                if not (rivals or self._pinned(name, folders)):
+                    rivals = [("LD_LIBRARY_PATH", entry, Path(entry, name)) for entry in folders]
+                rivals = [rival for rival in rivals if os.path.isfile(rival[2])]
+                if own and rivals and rivals[0][2].stat().st_size != own.location.stat().st_size:
+                    variable, _, location = rivals[0]
+                    older = tuple(e for _, e, path in rivals if _is_older(path, one.package))
+                    yield Shadow(
+                        one, name, location, variable, older, _is_older(location, one.package)
+                    )
+
+    def _pinned(self, name: str, folders: list[str]) -> bool:
+        """Whether a library with an RPATH links it, and so brings in the wheel's copy first."""
+        if not any(os.path.isfile(os.path.join(folder, name)) for folder in folders):
+            return False
+        for one in self._installed:
+            for binary in one.package.required:
+                if name in binary.needs and binary.search:
+                    with headers.opened(one.distribution.files[binary.path].location) as file:
+                        if file.has_rpath():
+                            return True
+        return False
+
+
+def _contents(one: Installed) -> Contents:
+    return one.package.contents or Contents()
+
+
+def _is_older(location: Path, package: Package) -> bool:
+    """NVIDIA's toolkits put a library's whole version in its name, as libcublas.so.12.1.0.26."""
+    found = re.search(r"\.so\.(\d+)\.(\d+)", location.resolve().name)
+    return bool(found and (int(found[1]), int(found[2])) < package.version.release[:2])
+
+
+def with_borrowed(package: Package, borrowed: dict[Link, Path]) -> Package:
+    """The package as if it held what it borrows. A path with a star overlaps no other package's."""
+    if not (borrowed and package.contents):
+        return package
+    binaries = (*package.contents.binaries, *(Binary(f"*/{link.file}") for link in borrowed))
+    return replace(package, contents=replace(package.contents, binaries=binaries))
