@@ -27,6 +27,7 @@ _LZ4, _ZSTD, _CHIP, _FAMILY = 0x2000, 0x8000, 0x100000, 0x200000
 
 _STUB_LIMIT = 64 << 10  # An entry larger than this is taken to hold kernels.
 _SAMPLE_LIMIT = 8 << 20
+_SUFFIX = re.compile(rb"-arch sm_\d+([af])")
 _RELEASE = re.compile(rb"Cuda compilation tools, release (\d+)\.(\d+)")
 
 
@@ -121,7 +122,8 @@ def cubin_code(cubin: bytes) -> Code:
     """The architecture of a cubin that is a file of its own, from its ELF flags."""
     flags = int.from_bytes(cubin[48:52], "little")
     if cubin[8] >= 8:
-        return Code(flags >> 8 & 0xFF, "a" if flags & 0x8 else "")
+        suffix = _SUFFIX.search(cubin)  # This ABI keeps it in a note of ptxas's options.
+        return Code(flags >> 8 & 0xFF, suffix[1].decode() if suffix else "")
     return Code(flags & 0xFF, "a" if flags & 0x800 else "")
 
 

@@ -107,10 +107,17 @@ def fit(package: Package, binary: Binary, gpu: Gpu, target: Target) -> Fit:
 
 
 def _driver_reason(binary: Binary, code: Code, floor: Floor, gpu: Gpu, target: Target) -> Reason:
-    needed = f"needs driver {floor.version(target.host.is_windows)} or newer"
-    has = f"the target has {target.driver}"
     if code.isa and floor == cuda.isa_floor(code.isa):
         detail = f"for this GPU, part of {binary.name} is only PTX of ISA {dotted(code.isa)}"
-        return Reason(Kind.PTX, f"{needed} to compile its PTX for {gpu}", (detail, has), gpu, floor)
+        return ptx_reason(floor, gpu, target, detail)
     detail = f"{binary.name} holds {code} packed with {code.compression}"
-    return Reason(Kind.DRIVER, f"{needed} to unpack its kernels", (detail, has), gpu, floor)
+    return _too_old(Kind.DRIVER, "unpack its kernels", floor, gpu, target, detail)
+
+
+def ptx_reason(floor: Floor, gpu: Gpu, target: Target, detail: str) -> Reason:
+    return _too_old(Kind.PTX, f"compile its PTX for {gpu}", floor, gpu, target, detail)
+
+
+def _too_old(kind: Kind, job: str, floor: Floor, gpu: Gpu, target: Target, detail: str) -> Reason:
+    text = f"needs driver {floor.version(target.host.is_windows)} or newer to {job}"
+    return Reason(kind, text, (detail, f"the target has {target.driver}"), gpu, floor)

@@ -28,7 +28,8 @@ def main_binary(binaries: Iterable[Binary]) -> Binary | None:
     """The one with the most kernels, with a package's own before the libraries that it bundles."""
 
     def size(binary: Binary) -> tuple[bool, int]:
-        return not _BUNDLED.match(binary.name), sum(group.count for group in binary.kernels)
+        entries = sum(group.count * len(group.entries) for group in binary.kernels)
+        return not _BUNDLED.match(binary.name), entries
 
     return max((binary for binary in binaries if binary.kernels), key=size, default=None)
 

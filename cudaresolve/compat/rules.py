@@ -24,12 +24,14 @@ class Rules:
     feature: str | None = None
     optional: Mapping[str, str] = field(default_factory=dict)
     unused: tuple[str, ...] = ()
+    unread: bool = False
     lazy: tuple[str, ...] = ()
     alternatives: str | None = None
     alternatives_fall_back: bool = False
     per_gpu: tuple[str, ...] = ()
     min_arch: int = 0
     max_arch: int | None = None
+    ptx_only: Mapping[str, str] = field(default_factory=dict)
     faults: Mapping[str, str] = field(default_factory=dict)
     promised: bool = False
     cuda: int | str | None = None
@@ -90,13 +92,14 @@ def rules_for(project: str, version: Version | None, platform: str) -> Rules:
 
 
 @cache
-def _plain() -> frozenset[str]:
+def plain_projects() -> frozenset[str]:
     text = (data.ROOT / "no-gpu.txt").read_text("utf-8")
     return frozenset(re.sub("#.*", "", text).split())
 
 
 def has_no_gpu_code(project: str) -> bool:
-    return project in _plain()
+    """Or none that could fail a lock. Either way its files need not be read."""
+    return project in plain_projects() or any(row.get("unread") for row in _rows(project))
 
 
 def cuda_in_name(name: str) -> int | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from cudaresolve.binaries.facts import Binary, Release, dotted
+from cudaresolve.binaries.facts import Binary, Release, dotted, parse_release
 from cudaresolve.compat import kernels, links
 from cudaresolve.compat.package import Package, matching
 from cudaresolve.compat.reasons import Kind, Reason
@@ -48,7 +48,11 @@ def judge(package: Package, target: Target) -> Verdict:
     if choices and all(choices):
         problems += choices[-1]
     if package.cuda and target.gpus:
-        problems += _runtime_problems(package.cuda, target)
+        runtime = list(_runtime_problems(package.cuda, target))
+        # A driver too old for the whole build makes the lesser demands of its parts moot.
+        floors = [reason.floor for reason in runtime if reason.floor]
+        problems = [p for p in problems if not (floors and p.floor and p.floor <= floors[0])]
+        problems += runtime
     lost = {}
     for binary, feature in package.optional.items():
         reasons = binary_problems(package, binary, target)
@@ -108,6 +112,13 @@ def _rule_problems(package: Package, target: Target) -> Iterator[Reason]:
         if rules.max_arch and gpu.arch > rules.max_arch:
             text = f"supports nothing newer than sm_{rules.max_arch}, so it does not run on {gpu}"
             yield Reason(Kind.GPU_RULE, text, gpu=gpu)
+        for first, isa in rules.ptx_only.items() if not contents else ():
+            floor = cuda.isa_floor(parse_release(isa))
+            if gpu.arch >= int(first[3:]) and not target.driver.meets(
+                floor, target.host.is_windows
+            ):
+                detail = f"for this GPU, part of it is only PTX of ISA {isa} or newer (declared)"
+                yield kernels.ptx_reason(floor, gpu, target, detail)
         if fault := rules.faults.get(f"sm_{gpu.arch}"):
             yield Reason(Kind.GPU_RULE, f"has a known fault on {gpu}", (fault,), gpu)
 

@@ -13,6 +13,7 @@ from cudaresolve.resolve.causes import Cause, Clash, Defect, Demand, Exhausted, 
 from cudaresolve.resolve.model import Build, Need
 from cudaresolve.resolve.pool import Pool, Rejected
 from cudaresolve.resolve.provider import Provider
+from cudaresolve.target.model import Target
 
 _MAX_GROUPS = 6
 _FROM_BYTES = (Kind.KERNELS, Kind.PTX, Kind.CPU_BUILD)
@@ -121,10 +122,10 @@ def _exhausted(cause: Exhausted, provider: Provider) -> Explanation:
     rejected = [rejections(option) for option in options if isinstance(option, Rejected)]
     if others:
         last, last_cause = others[-1]
-        tried = f"{len(others)} more releases of {first.key}, down to" if others[1:] else first.key
+        tried = f"{len(others)} more releases of {first.key}, such as" if others[1:] else first.key
         why = _first_leaf(last_cause, provider)
         result.details.append(f"also tried {tried} {last.build.version}: {why}")
-    result.details += _grouped([findings[0] for findings in rejected])[:2]
+    result.details += _grouped([findings[0] for findings in rejected])
     result.findings += [found for findings in rejected for found in findings]
     return result
 
@@ -175,13 +176,13 @@ def _no_match(asked: Sequence[Demand], provider: Provider) -> Explanation:
             *(f"it also {found.reason.text}" for found in rest if found[:2] == first[:2]),
         ]
         return Explanation(str(first), details, findings, demands)
-    headline = f"no release of {wanted or name} fits {_short(pool)}"
+    only_files = all(found.reason.kind is Kind.FILE for found in findings)
+    headline = f"no release of {wanted or name} fits {_short(pool.target, only_files)}"
     return Explanation(headline, _grouped([group[0] for group in each]), findings, demands)
 
 
-def _short(pool: Pool) -> str:
-    target = pool.target
-    if not target.gpus:
+def _short(target: Target, host_alone: bool) -> str:
+    if host_alone or not target.gpus:
         return str(target.host)
     return f"{' and '.join(map(str, target.gpus))} on driver {target.driver.version}"
 

@@ -78,7 +78,8 @@ class Search(Resolution[Need, Candidate, str]):
             raise ImpossibleError(conflict.cause) from None
 
     def most_troubled(self) -> str:
-        return Counter(c.build.name for c in self.setbacks).most_common(1)[0][0]
+        tried = [self.roots[0].name, *(candidate.build.name for candidate in self.setbacks)]
+        return Counter(tried).most_common(1)[0][0]
 
     def demands(self, key: str) -> list[Demand]:
         return [self._demand(*information) for information in self.state.criteria[key].information]
@@ -186,9 +187,11 @@ class Search(Resolution[Need, Candidate, str]):
             for info in rest
             if info.parent and not all(info.requirement.accepts(c.build) for c in allowed)
         ]
+        # A failure that depends on another pin says more than one that would happen anyway.
+        attempts = sorted(self._attempts, key=lambda attempt: attempt[1].blame <= {attempt[0]})
         cause = Exhausted(
             tuple(self._demand(*info) for info in given + narrowing),
-            tuple((candidate, conflict.cause) for candidate, conflict in self._attempts),
+            tuple((candidate, conflict.cause) for candidate, conflict in attempts),
         )
         self._troubled.update(step.need.key for step in cause.demands[0].chain())
         blame = {info.parent for info in given + narrowing}

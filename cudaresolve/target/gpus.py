@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import cache
+from os.path import commonprefix
 
 from cudaresolve import data
 from cudaresolve.errors import InputError
@@ -90,7 +91,9 @@ def _close_to(wanted: str) -> list[Gpu]:
 
     shortest_last = sorted(known_gpus(), key=lambda gpu: -len(gpu.name))
     spellings = {spelling: gpu for gpu in shortest_last for spelling in _spellings(gpu)}
-    return list(dict.fromkeys(spellings[s] for s in get_close_matches(wanted, spellings, 8)))[:5]
+    close = get_close_matches(wanted, spellings, 12)
+    close.sort(key=lambda spelling: -len(commonprefix([spelling, wanted])))
+    return list(dict.fromkeys(spellings[spelling] for spelling in close))[:5]
 
 
 def _list(gpus: list[Gpu]) -> list[str]:
