@@ -64,8 +64,12 @@ def dumps(lock: Lock, command: str | None = None, filename: str = "requirements.
     """`command` is the one that makes this lock again."""
     hashed = _in_hash_mode(lock)
     pins = (pin for pin in lock.pins if not pin.to_build)
+    installs = install_commands(lock, filename)
+    if hashed and lock.index.extra_index_urls and not lock.index.no_index:
+        # Otherwise uv looks for a project in the first index that has it, and no further.
+        installs += [f"uv {install} --index-strategy unsafe-best-match" for install in installs]
     return joined(
-        header(lock, "lock", command, install_commands(lock, filename)),
+        header(lock, "lock", command, installs),
         index_options(lock, filename),
         (line for pin in pins for line in (_requirement(pin, hashed), *remarks(pin))),
         builds(lock),
