@@ -46,14 +46,35 @@ def main(argv: list[str] | None = None) -> int:
             module = import_module(f"cudaresolve.cli.{name}")
             module.configure(command)
             command.set_defaults(run=module.run)
-    return _run(parser.parse_args(words))
+    return _run(parser.parse_args(words), words)
 
 
-def _run(args: argparse.Namespace) -> int:
+def _for_conda(args: argparse.Namespace, words: list[str]) -> argparse.Namespace:
+    """conda input has its own module for the command, which takes the flags that apply to it."""
+    from cudaresolve.cli.conda_input import is_conda
+    from cudaresolve.conda import extra
+    from cudaresolve.errors import InputError
+
+    if not is_conda(args):
+        return args
+    if args.command != "inspect":
+        extra.require()
+    module = import_module(f"cudaresolve.cli.conda_{args.command}")
+    parser = argparse.ArgumentParser(prog=f"cudaresolve {args.command}", allow_abbrev=False)
+    module.configure(parser)
+    parser.set_defaults(run=module.run)
+    own, rest = parser.parse_known_args(words[1:])
+    if rest:
+        raise InputError(f"{rest[0]} does not apply to conda input")
+    return own
+
+
+def _run(args: argparse.Namespace, words: list[str]) -> int:
     from cudaresolve.cli.output import report_error, say
     from cudaresolve.errors import CudaResolveError
 
     try:
+        args = _for_conda(args, words)
         code: int = args.run(args)
         sys.stdout.flush()
     except CudaResolveError as error:

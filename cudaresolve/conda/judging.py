@@ -15,6 +15,7 @@ from cudaresolve.catalog.catalog import Evidence, Facts
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.reasons import Kind, Reason
 from cudaresolve.compat.rules import Rules, rules_for
+from cudaresolve.compat.summary import describe_kernels
 from cudaresolve.compat.together import as_dependency
 from cudaresolve.compat.verdict import Status, Verdict, judge
 from cudaresolve.conda.artifact import Artifact, row_for
@@ -95,8 +96,17 @@ class Judged(NamedTuple):
         """Its first problem, as a sentence."""
         return f"{self.package} {self.verdict.problems[0].text}"
 
-    def failing(self, reason: Reason) -> Judged:
-        problems = (reason, *self.verdict.problems)
+    @property
+    def kernels(self) -> str:
+        """What it holds, in words."""
+        if not self.artifact.is_cuda_build:
+            return "a CPU build"
+        if holder := self.artifact.holder:
+            return f"its kernels are in {holder}"
+        return describe_kernels(self.package) if self.package.contents else "not read"
+
+    def failing(self, reason: Reason, last: bool = False) -> Judged:
+        problems = (*self.verdict.problems, reason) if last else (reason, *self.verdict.problems)
         return self._replace(verdict=replace(self.verdict, status=Status.FAILS, problems=problems))
 
 

@@ -1,0 +1,78 @@
+"""Verdicts on conda packages, in words and as JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from cudaresolve.cli.output import table
+from cudaresolve.compat.verdict import Status
+from cudaresolve.conda.artifact import Artifact, row_for
+from cudaresolve.conda.judging import Judged
+
+
+def status_of(verdicts: Sequence[Judged]) -> Status:
+    found = {judged.verdict.status for judged in verdicts}
+    return next((s for s in (Status.FAILS, Status.UNCHECKED) if s in found), Status.RUNS)
+
+
+def problems(verdicts: Sequence[Judged]) -> Iterator[str]:
+    for judged in verdicts:
+        if judged.verdict.problems:
+            yield judged.headline
+            yield from (f"  {detail}" for detail in judged.verdict.problems[0].details)
+        elif judged.verdict.status is Status.UNCHECKED:
+            yield f"{judged.package} could not be checked"
+
+
+def lost_features(verdicts: Sequence[Judged]) -> list[str]:
+    return [f"{name}: {j.package} {why.text}" for j in verdicts for name, why in j.verdict.lost]
+
+
+def rows(verdicts: Sequence[Judged], requested: Sequence[str] = ()) -> Iterator[str]:
+    """NVIDIA's libraries are many, and of interest only where one was asked for or is split."""
+
+    def is_support(judged: Judged) -> bool:
+        package = judged.package
+        quiet = package.rules.promised and "kernels_in" not in row_for(package.name)
+        return package.name not in requested and (quiet or judged.artifact.has_no_code)
+
+    shown = [judged for judged in verdicts if not is_support(judged)]
+    cells = [(*j.artifact[:3], j.evidence.value if j.evidence else "", j.kernels) for j in shown]
+    yield from table(cells, "  ")
+    if more := len(verdicts) - len(shown):
+        yield f"  and {more} of NVIDIA's libraries and tools"
+
+
+def sections(named: dict[str, Sequence[str]]) -> Iterator[str]:
+    for title, lines in named.items():
+        if lines:
+            yield from ["", f"{title}:", *(f"  {line}" for line in lines)]
+
+
+def as_json(judged: Judged) -> dict[str, Any]:
+    verdict = judged.verdict
+    return {
+        "status": verdict.status,
+        "evidence": judged.evidence,
+        "kernels": judged.kernels,
+        "jit": verdict.jit,
+        "problems": [
+            {"kind": p.kind, "text": p.text, "details": p.details} for p in verdict.problems
+        ],
+        "lost_features": {feature: reason.text for feature, reason in verdict.lost},
+    }
+
+
+def packages_as_json(packages: Sequence[Artifact], verdicts: Sequence[Judged]) -> list[Any]:
+    gpu = {judged.package.name: as_json(judged) for judged in verdicts}
+    return [
+        {
+            "name": p.name,
+            "version": p.version,
+            "build": p.build,
+            "sha256": p.sha256,
+            "gpu": gpu.get(p.name),
+        }
+        for p in packages
+    ]

@@ -1,0 +1,156 @@
+"""Why an environment has no solution, and why a package does not have a newer version."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from rattler import RepoDataRecord
+
+from cudaresolve.compat.reasons import Kind
+from cudaresolve.compat.verdict import Status
+from cudaresolve.conda.artifact import name_in
+from cudaresolve.conda.environment import Spec
+from cudaresolve.conda.judging import Judged, needs_cuda_build
+from cudaresolve.conda.solver import NoSolutionError, Solver
+from cudaresolve.errors import IncompatibleError
+
+_SOLVER_LINES = 16
+
+
+def _name(record: RepoDataRecord) -> str:
+    return record.name.normalized
+
+
+def chain(specs: Sequence[Spec], chosen: list[RepoDataRecord], name: str) -> str:
+    """The shortest way from a line of the user's to this package."""
+    by_name = {_name(record): record for record in chosen}
+    paths = {spec.name: f"{spec.origin}, {spec.text}" for spec in specs}
+    for current in (queue := list(paths)):
+        for dependency in by_name[current].depends if current in by_name else ():
+            if (needed := name_in(dependency)) not in paths:
+                paths[needed] = f"{paths[current]} -> {dependency}"
+                queue.append(needed)
+    return paths.get(name, name)
+
+
+def _culprit(solver: Solver, specs: Sequence[Spec]) -> tuple[Judged, str] | None:
+    """Solve again, admitting more and more, and blame a build that the solution then needs."""
+
+    def fails_for(record: RepoDataRecord, *kinds: Kind) -> bool:
+        return any(problem.kind in kinds for problem in solver.verdict(record).verdict.problems)
+
+    def is_cuda(record: RepoDataRecord) -> bool:
+        return not fails_for(record, Kind.CPU_BUILD, Kind.REQUIREMENT)
+
+    def anything(record: RepoDataRecord) -> bool:
+        return True
+
+    for admit, any_driver in ((is_cuda, False), (is_cuda, True), (anything, True)):
+        with suppress(NoSolutionError):
+            chosen = solver.search([spec.match for spec in specs], admit, any_driver)
+            failing = [solver.verdict(r) for r in solver.on_gpu(chosen) if not solver.runs(r)]
+            if failing:
+                worst = min(failing, key=lambda judged: _rank(solver, judged))
+                return worst, chain(specs, chosen, worst.package.name)
+    return None
+
+
+def _rank(solver: Solver, judged: Judged) -> tuple[bool, bool, bool, str]:
+    """What the user asked for says the most, and then a framework, and then a library."""
+    package = judged.package
+    asked = package.name in solver.judge.requested
+    return not asked, judged.artifact.has_no_code, package.rules.promised, package.name
+
+
+def refusal(solver: Solver, error: NoSolutionError) -> IncompatibleError:
+    for spec in (s for s in solver.specs if not s.name.startswith("__")):
+        records = solver.records.get(spec.name, [])
+        if not any(map(spec.match.matches, records)):
+            newest = list(dict.fromkeys(map(str, sorted(r.version for r in records))))[-8:]
+            return IncompatibleError(
+                f"no channel has {spec.text} for {solver.subdir}",
+                details=[
+                    f"required by {spec.origin}",
+                    *[f"the newest versions are {', '.join(newest)}"] * bool(newest),
+                    *solver.channels.notes,
+                ],
+                hints=[*_hints(solver), *solver.channels.hints],
+            )
+    hints = [*_hints(solver), *solver.channels.hints]
+    if not (found := _culprit(solver, solver.specs)):
+        details = _conflict(solver, error)
+        return IncompatibleError("these conda specs conflict", details=details, hints=hints)
+    judged, via = found
+    problem = judged.verdict.problems[0]
+    details = [*problem.details, f"required by {via}"]
+    if problem.kind is Kind.CPU_BUILD:
+        details += ["no CUDA build of it fits:", *_conflict(solver, error)]
+    elif judged.evidence and problem.details and problem.kind in (Kind.KERNELS, Kind.PTX):
+        details[0] += f" ({judged.evidence.value})"
+    if problem.kind is not Kind.REQUIREMENT:
+        hints.append(f"--cpu-ok {judged.package.name} accepts it without working kernels")
+    return IncompatibleError(judged.headline, details=details, hints=hints)
+
+
+def _conflict(solver: Solver, error: NoSolutionError) -> list[str]:
+    lines = str(error).removeprefix("Cannot solve the request because of: ").splitlines()
+    return lines[:_SOLVER_LINES] + ["..."] * (len(lines) > _SOLVER_LINES)
+
+
+def _hints(solver: Solver) -> Iterator[str]:
+    """Which one loosened pin gives a solution. Nothing is downloaded for a hint."""
+    platform = solver.target.host.platform
+
+    def is_suspect(spec: Spec) -> bool:
+        records = solver.records.get(spec.name, [])
+        return bool(needs_cuda_build(spec.name, platform) or solver.on_gpu(records[:1]))
+
+    pinned = [spec for spec in solver.specs if spec.match.version or spec.match.build]
+    suspects = [spec for spec in pinned if is_suspect(spec)]
+    pythons = [spec for spec in pinned if spec.name == "python"]
+    trials = [[spec] for spec in [*suspects[:6], *pythons]] + [suspects, suspects + pythons]
+    for loosened in filter(None, trials):
+        names = {spec.name for spec in loosened}
+        specs = [Spec.parse(s.name) if s.name in names else s for s in solver.specs]
+        with suppress(NoSolutionError):
+            chosen = solver.solve(specs, measure=False)
+            unread = any(
+                solver.verdict(r).verdict.status is Status.UNCHECKED for r in solver.on_gpu(chosen)
+            )
+            pins = " with ".join(f"{_name(r)}={r.version}" for r in chosen if _name(r) in names)
+            yield f"{pins} {'may run here, but has not been read yet' if unread else 'runs here'}"
+            return
+    if solver.constraints:
+        with suppress(NoSolutionError):
+            matches = [spec.match for spec in solver.specs]
+            chosen = solver.search(matches, solver.runs, constrained=False)
+            for python in (r for r in chosen if _name(r) == "python"):
+                yield f"try another --python-version: there are builds for {python.version}"
+
+
+def newer_versions(solver: Solver, record: RepoDataRecord) -> Iterator[tuple[str, str]]:
+    """Each newer version, newest first, with what stands in its way."""
+    name = _name(record)
+    newer = sorted(r.version for r in solver.records[name] if r.version > record.version)
+    for version in dict.fromkeys(map(str, reversed(newer))):
+        builds = [r for r in solver.records[name] if str(r.version) == version]
+        yield version, _obstacle(solver, name, version, builds)
+
+
+def _obstacle(solver: Solver, name: str, version: str, builds: list[RepoDataRecord]) -> str:
+    for spec in (spec for spec in solver.specs if spec.name == name):
+        if not any(map(spec.match.matches, builds)):
+            return f"{name} {version} is ruled out by {spec.origin}, {spec.text}"
+    if solver.on_gpu(builds) and not any(map(solver.runs, builds)):
+        verdicts = map(solver.verdict, builds)
+        return max(verdicts, key=lambda judged: judged.artifact.is_cuda_build).headline
+    specs = solver.requiring(Spec.parse(f"{name} =={version}", "this version"))
+    try:
+        solver.solve(specs, measure=False)
+    except NoSolutionError as error:
+        if found := _culprit(solver, specs):
+            return f"with {name} {version}, {found[0].headline}"
+        last = str(error).strip().splitlines()[-1].strip(" │├└─")
+        return f"{name} {version} conflicts with the other specs: {last}"
+    return f"{name} {version} may fit too: --upgrade-package {name}, or a pin, asks for it"

@@ -1,0 +1,214 @@
+"""Solving with py-rattler over only those builds that the verdict has not ruled out."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+import rattler
+from rattler import MatchSpec, RepoDataRecord
+from rattler.exceptions import SolverError
+
+from cudaresolve.binaries.facts import dotted
+from cudaresolve.compat.reasons import Kind, Reason
+from cudaresolve.compat.verdict import Status
+from cudaresolve.conda.artifact import SUBDIRS, Artifact, row_for
+from cudaresolve.conda.channels import Channels, public
+from cudaresolve.conda.environment import Spec
+from cudaresolve.conda.judging import Judge, Judged, involved, needs_cuda_build
+from cudaresolve.conda.store import Store, alike
+from cudaresolve.errors import UnfinishedError
+from cudaresolve.target.model import Target
+
+_TIME_LIMIT = timedelta(minutes=5)
+
+
+class NoSolutionError(Exception):
+    """Carries py-rattler's own account of the conflict."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    cpu_ok: frozenset[str] = frozenset()
+    strict: bool = False
+    exclude_newer: str | None = None
+    """An ISO 8601 time in UTC. Packages built at it or after it are left out."""
+
+
+def virtual_packages(target: Target, any_driver: bool = False) -> dict[str, str]:
+    """The versions of the virtual packages that conda would detect on the target."""
+    found = {"__win": "10"} if target.host.is_windows else {"__unix": "0", "__linux": "5.10"}
+    if target.host.glibc:
+        found["__glibc"] = dotted(target.host.glibc)
+    if target.gpus:
+        found["__cuda"] = "99" if any_driver else dotted(target.driver.cuda)
+        found["__cuda_arch"] = dotted(divmod(min(gpu.arch for gpu in target.gpus), 10))
+    return found
+
+
+class Solver:
+    def __init__(
+        self,
+        specs: Sequence[Spec],
+        urls: Sequence[str],
+        target: Target,
+        policy: Policy,
+        channels: Channels,
+        store: Store,
+        constraints: Sequence[MatchSpec] = (),
+        preferred: Collection[str] = (),
+    ):
+        """`preferred` are the names of files that stay in the solution where they still fit."""
+        self._preferred = preferred
+        self.specs, self.target, self.policy = list(specs), target, policy
+        self.channels, self.store, self.constraints = channels, store, list(constraints)
+        self.subdir = SUBDIRS[target.host.platform]
+        self.judge = Judge(target, {spec.name for spec in specs}, policy.cpu_ok)
+        self._homes = {s.name: channels.addresses(s.channel) for s in specs if s.channel}
+        self.urls = list(dict.fromkeys([*urls, *(u for us in self._homes.values() for u in us)]))
+        self.records: dict[str, list[RepoDataRecord]] = defaultdict(list)
+        self._artifacts: dict[str, Artifact] = {}
+        self._verdicts: dict[str, Judged] = {}
+        self._load()
+        platform = target.host.platform
+        self._watched = {n for n in self.records if row_for(n) or needs_cuda_build(n, platform)}
+        self._failed: list[Judged] = []
+
+    def _load(self) -> None:
+        names = {spec.name for spec in self.specs}
+        with_pip = "python" in names and "pip" not in names  # As conda has it.
+        cutoff = self.policy.exclude_newer
+        for record in self.channels.query(
+            self.urls, self.subdir, [*names, *["pip"] * with_pip], True
+        ):
+            name = record.name.normalized
+            built = record.timestamp if cutoff else None
+            if cutoff and built and built.strftime("%Y-%m-%dT%H:%M:%S") >= cutoff:
+                continue
+            if not self._homes.get(name) or self._channel(record) in self._homes[name]:
+                self.records[name].append(record)
+        if with_pip and "pip" in self.records:
+            self.specs.append(Spec.parse("pip", "python"))
+
+    def _channel(self, record: RepoDataRecord) -> str:
+        folder = public(record.channel or "").rstrip("/")
+        return next((url for url in self.urls if public(url).rstrip("/") == folder), self.urls[-1])
+
+    def artifact(self, record: RepoDataRecord) -> Artifact:
+        if record.url not in self._artifacts:
+            self._artifacts[record.url] = self.channels.artifact(record)
+        return self._artifacts[record.url]
+
+    def verdict(self, record: RepoDataRecord) -> Judged:
+        """By what is known so far."""
+        if record.url not in self._verdicts:
+            artifact = self.artifact(record)
+            facts = self.store.lookup(artifact) if artifact.is_cuda_build else None
+            judged = self.judge(artifact, facts)
+            if judged.verdict.status is Status.UNCHECKED:
+                # Another build of a release that has just failed is not worth a download.
+                for other in (f for f in self._failed if alike(artifact, f.artifact)):
+                    judged = judged._replace(verdict=other.verdict)
+            if judged.package.rules.ancient and not self._asked_for_old():
+                text = "is so old that it is taken only where a pin asks for it"
+                judged = judged.failing(Reason(Kind.REQUIREMENT, text), last=True)
+            self._verdicts[record.url] = judged
+        return self._verdicts[record.url]
+
+    def _asked_for_old(self) -> bool:
+        """Whether the user's pin on some package leaves only its ancient releases."""
+        for spec in (spec for spec in self.specs if spec.match.version):
+            allowed = filter(spec.match.matches, self.records.get(spec.name, ()))
+            newest = max(allowed, key=lambda other: other.version, default=None)
+            if newest and self.judge(self.artifact(newest), None).package.rules.ancient:
+                return True
+        return False
+
+    def runs(self, record: RepoDataRecord) -> bool:
+        return self.verdict(record).verdict.status is not Status.FAILS
+
+    def search(
+        self,
+        specs: Iterable[MatchSpec],
+        admit: Callable[[RepoDataRecord], bool],
+        any_driver: bool = False,
+        constrained: bool = True,
+    ) -> list[RepoDataRecord]:
+        """One solve. `admit` is asked about the builds of each package that bears on the GPU.
+
+        Each package comes from the first channel that has it, or failing that from any.
+        """
+        virtual = [
+            rattler.GenericVirtualPackage(
+                rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+            )
+            for name, version in virtual_packages(self.target, any_driver).items()
+        ]
+        wanted = list(specs)
+
+        def attempt(first_channel_only: bool) -> list[RepoDataRecord]:
+            offered = []
+            for name, records in self.records.items():
+                if first_channel_only and records:
+                    first = min(map(self._channel, records), key=self.urls.index)
+                    records = [record for record in records if self._channel(record) == first]
+                offered += filter(admit, records) if name in self._watched else records
+            kept = [r for r in offered if r.file_name in self._preferred] if self._preferred else []
+            solving = rattler.solve(
+                [],
+                wanted,
+                platforms=[rattler.Subdir(self.subdir)],
+                locked_packages=list({r.name.normalized: r for r in kept}.values()),
+                additional_packages=offered,
+                virtual_packages=virtual,
+                constraints=self.constraints if constrained else [],
+                timeout=_TIME_LIMIT,
+            )
+            try:
+                return asyncio.run(solving)
+            except SolverError as error:
+                if "cancelled" in str(error).partition("\n")[0]:
+                    raise UnfinishedError("the conda solve ran past its time limit") from error
+                raise NoSolutionError(public(str(error))) from error
+
+        if len(self.urls) == 1:
+            return attempt(False)
+        try:
+            return attempt(True)
+        except NoSolutionError:
+            if self.channels.strict:
+                raise
+            return attempt(False)
+
+    def on_gpu(self, records: Iterable[RepoDataRecord]) -> list[RepoDataRecord]:
+        """Those that bear on the GPU. From now on every build of theirs is judged."""
+        found = [r for r in records if involved(self.artifact(r), self.target.host.platform)]
+        self._watched.update(record.name.normalized for record in found)
+        return found
+
+    def solve(self, specs: Sequence[Spec], measure: bool = True) -> list[RepoDataRecord]:
+        """Solve, read what is still unknown, and start again whenever a build fails."""
+        while True:
+            chosen = self.search([spec.match for spec in specs], self.runs)
+            judged = self.on_gpu(chosen)
+            # Frameworks first: they fail most often, and they decide the libraries.
+            judged.sort(key=lambda record: self.verdict(record).package.rules.promised)
+            if all(map(self.runs, judged)) and (not measure or all(map(self._settle, judged))):
+                return chosen
+
+    def _settle(self, record: RepoDataRecord) -> bool:
+        if self.verdict(record).verdict.status is Status.UNCHECKED:
+            self.store.measure(self.artifact(record))
+            del self._verdicts[record.url]
+            if not self.runs(record) and not self.policy.strict:
+                self._failed.append(self.verdict(record))
+                self._verdicts.clear()
+        return self.runs(record)
+
+    def requiring(self, spec: Spec) -> list[Spec]:
+        """The user's specs, with any on the same package replaced by `spec`."""
+        others = [other for other in self.specs if other.name != spec.name]
+        return [*others, spec]
