@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import cache
-from os.path import commonprefix
 
 from cudaresolve import data
 from cudaresolve.errors import InputError
@@ -92,7 +91,7 @@ def _close_to(wanted: str) -> list[Gpu]:
     shortest_last = sorted(known_gpus(), key=lambda gpu: -len(gpu.name))
     spellings = {spelling: gpu for gpu in shortest_last for spelling in _spellings(gpu)}
     close = get_close_matches(wanted, spellings, 12)
-    close.sort(key=lambda spelling: -len(commonprefix([spelling, wanted])))
+    close.sort(key=lambda spelling: not spelling.startswith(wanted[:-1]))
     return list(dict.fromkeys(spellings[spelling] for spelling in close))[:5]
 
 

@@ -1,4 +1,4 @@
-"""The reader on real binaries. Expected values are the flags that fixtures/build.py compiles with."""
+"""The reader on real binaries. Expected values are the flags in fixtures/build.py."""
 
 import io
 import random
