@@ -63,6 +63,7 @@ def check_toolchain(
 ) -> Report:
     torch_cuda = binding_torch(project, torch_cuda)
     report = Report(build_plan(target, project, torch_cuda))
+    report.checks += toolchain_checks.worth_building(project, target) if project else ()
     with tempfile.TemporaryDirectory(prefix="cudaresolve-") as folder:
         try:
             _examine(report, target, torch_cuda, Path(folder))

@@ -7,8 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
+from packaging.utils import canonicalize_name
+
 from cudaresolve import data
 from cudaresolve.binaries.facts import Release, dotted, parse_release
+from cudaresolve.compat.rules import rules_for
 from cudaresolve.diagnose.build_plan import limits
 from cudaresolve.diagnose.nvcc import Compiler, Part, Toolkit
 from cudaresolve.target import cuda
@@ -113,3 +116,12 @@ def _matches_torch(release: Release, torch_cuda: Release) -> Check:
     if release[0] == torch_cuda[0]:
         return Check("torch", Outcome.WARNING, text, ("torch's builder allows this, and warns",))
     return Check("torch", Outcome.FAILED, text, ("torch's builder refuses another major version",))
+
+
+def worth_building(project: str, target: Target) -> Iterator[Check]:
+    """A project that checks the GPU at run time builds happily for one that it will refuse."""
+    oldest = rules_for(canonicalize_name(project), None, target.host.platform).min_arch
+    for gpu in target.gpus:
+        if gpu.arch < oldest:
+            text = f"{project} needs sm_{oldest} or newer, so no build of it runs on {gpu}"
+            yield Check("package", Outcome.FAILED, text)
