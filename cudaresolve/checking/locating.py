@@ -13,9 +13,10 @@ from cudaresolve.binaries.facts import Contents
 from cudaresolve.compat import rules
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.reasons import Kind, Reason
-from cudaresolve.errors import UnfinishedError
-from cudaresolve.formats.locked import LockedPin
-from cudaresolve.index.files import File, Release
+from cudaresolve.errors import InputError, UnfinishedError
+from cudaresolve.formats.locked import LockedPin, parse_version
+from cudaresolve.index.files import File, Release, normalize
+from cudaresolve.index.git import GitUrl
 from cudaresolve.index.metadata import Metadata
 from cudaresolve.index.sources import SimpleIndex
 from cudaresolve.resolve.model import Build
@@ -68,10 +69,11 @@ class Locator:
         unread = Located(pin, package)
         try:
             found = self._find(unread)
-        except UnfinishedError as error:
+        except (InputError, UnfinishedError) as error:
             doubt = ("could not be read", error.message, *error.details, *error.hints)
             found = unread._replace(doubt=doubt)
-        if found.doubt and rules.has_no_gpu_code(pin.name) and not self._policy.strict:
+        exempt = rules.has_no_gpu_code(pin.name) and not self._policy.strict
+        if found.doubt and exempt and found.doubt is not _TO_BUILD:
             return unread._replace(package=replace(package, contents=Contents()))
         return found
 
@@ -81,6 +83,8 @@ class Locator:
             return unread._replace(doubt=_TO_BUILD)
         if not (pin.version or pin.url):
             return unread._replace(doubt=("is not pinned to one version",))
+        if pin.url and pin.url.startswith("git+") and not GitUrl.parse(pin.url).is_pinned:
+            return unread._replace(doubt=("is not pinned to a commit",))
         releases = self._releases(pin)
         if not releases:
             detail = "if it comes from another index, name that with --extra-index-url"
@@ -143,10 +147,16 @@ class Locator:
         return self._pool.examine(build) if build.pending and build.file.is_wheel else build
 
     def _source(self, unread: Located, build: Build) -> Located:
+        """Source is read, but never built: checking a lock runs none of its code."""
         info = self._workspace.repository.source_info(build.file)
         package = build.package
-        if not unread.pin.version:
-            package = replace(package, version=Version(info.metadata.version))
+        if info.metadata and not unread.pin.version:
+            # A line that is only a path or a URL does not say which project it is.
+            name, version = normalize(info.metadata.name), parse_version(info.metadata.version)
+            waived = name in self._policy.cpu_ok
+            package = Package(name, version or _NO_VERSION, package.platform, None, waived)
+            build = replace(build, release=replace(build.release, name=name))
+            unread = unread._replace(pin=unread.pin._replace(name=name, version=version))
         for_gpu = info.has_cuda_source or package.rules.must_hold
         if for_gpu and self._has_gpus and not package.cpu_ok:
             return Located(unread.pin, package, build, info.metadata, doubt=_TO_BUILD)

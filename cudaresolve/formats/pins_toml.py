@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from packaging.markers import Marker
 from packaging.version import Version
@@ -33,6 +33,10 @@ def _version(package: Table) -> Version | None:
 def _address(location: str, folder: Path) -> str:
     is_url = "://" in location or location.startswith("file:")
     return location if is_url else (folder / location).absolute().as_uri()
+
+
+def _inside(url: str, source: Table) -> str:
+    return f"{url}#subdirectory={source['subdirectory']}" if source.get("subdirectory") else url
 
 
 def _file(url: str, sha256: str | None, entry: Table) -> File:
@@ -90,9 +94,9 @@ def _pylock_pin(package: Table, folder: Path) -> LockedPin:
     entries = [*package.get("wheels", ()), package.get("sdist"), package.get("archive")]
     files = tuple(_file(address(e), e["hashes"].get("sha256"), e) for e in entries if e)
     direct = package.get("archive") or package.get("directory")
-    url = address(direct) if direct else None
+    url = _inside(address(direct), direct) if direct else None
     if vcs := package.get("vcs"):
-        url = f"{vcs['type']}+{address(vcs)}@{vcs['commit-id']}"
+        url = _inside(f"{vcs['type']}+{address(vcs)}@{vcs['commit-id']}", vcs)
     marker, index = _marker(package.get("marker")), package.get("index")
     return LockedPin(package["name"], _version(package), _hashes(files), url, marker, files, index)
 
@@ -179,6 +183,13 @@ def _uv_marker(package: Table) -> Marker | None:
     return _any_of(package.get("resolution-markers", ()))
 
 
+def _uv_git(url: str) -> str:
+    """uv writes the commit as the fragment, and everything else as a query."""
+    parts = urlsplit(url)
+    remote = parts._replace(query="", fragment="").geturl()
+    return _inside(f"git+{remote}@{parts.fragment}", dict(parse_qsl(parts.query)))
+
+
 def _uv_pin(package: Table, folder: Path) -> LockedPin:
     source = package["source"]
     index = source.get("registry")
@@ -193,7 +204,7 @@ def _uv_pin(package: Table, folder: Path) -> LockedPin:
         normalize(package["name"]),
         _version(package),
         _hashes(files),
-        f"git+{source['git']}" if "git" in source else place and _address(place, folder),
+        _uv_git(source["git"]) if "git" in source else place and _address(place, folder),
         _uv_marker(package),
         tuple(files),
         index and _address(index, folder),
@@ -252,7 +263,7 @@ def _poetry_pin(package: Table, metadata: Table, folder: Path) -> LockedPin:
     kind = source.get("type")
     url = _address(source["url"], folder) if kind in ("url", "file", "directory") else None
     if kind == "git":
-        url = f"git+{source['url']}@{source['resolved_reference']}"
+        url = _inside(f"git+{source['url']}@{source['resolved_reference']}", source)
     return LockedPin(
         name,
         _version(package),

@@ -1,0 +1,1 @@
+"""Putting a lock into the user's environment, with pip or uv."""

@@ -1,0 +1,111 @@
+"""pip or uv, aimed at one environment and at the sources that the lock was made from."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from cudaresolve.diagnose.environment import Environment, text_of
+from cudaresolve.errors import InputError, UnfinishedError
+from cudaresolve.index.credentials import Login
+from cudaresolve.index.settings import as_url
+from cudaresolve.workspace import Workspace
+
+STDERR = 2
+# uv has no use for the first: it passes over upper bounds on Python in any case.
+_IN_UV = {"--ignore-requires-python": (), "--force-reinstall": ("--reinstall",)}
+
+
+@dataclass(frozen=True)
+class Installer:
+    name: str
+    command: tuple[str, ...]
+    """Up to and including the word ``install`` and any standing options."""
+    variables: dict[str, str] = field(default_factory=dict)
+
+    def install(self, arguments: Sequence[str], what: str) -> None:
+        """`arguments` are pip's. The installer's own output goes to stderr."""
+        spelled = _IN_UV if self.name == "uv" else {}
+        words = [word for given in arguments for word in spelled.get(given, (given,))]
+        variables = os.environ | self.variables
+        code = subprocess.call([*self.command, *words], stdout=STDERR, env=variables)
+        if code:
+            raise UnfinishedError(
+                f"{self.name} could not install {what} (exit code {code})",
+                details=["its own message is above"],
+            )
+
+    def using(self, workspace: Workspace, urls: Iterable[str], scratch: Path) -> Installer:
+        """With a run's sources, and the logins in `urls`, which a lock never holds."""
+        options, network = workspace.options, workspace.client.settings
+        credentials = workspace.client.credentials
+        indexes, links, others = (
+            [credentials.adopt(as_url(url) if "://" not in url else url) for url in group]
+            for group in (options.indexes, options.find_links, urls)
+        )
+        logins = {
+            urlsplit(url).hostname or "": login
+            for url in [*others, *links, *reversed(indexes)]
+            if (login := credentials.login(url))
+        }
+        variables = _netrc(logins, scratch / "netrc") if logins else {}
+        if self.name == "pip":
+            return replace(self, variables=variables)
+        # uv reads none of pip's settings, and looks no further than the first index with a name.
+        flags = ["--no-config", "--index-strategy=unsafe-best-match"]
+        flags += [f"--allow-insecure-host={host}" for host in options.trusted_hosts]
+        flags += ["--no-index"] * options.no_index + ["--offline"] * network.offline
+        settings = {
+            "UV_INDEX_URL": credentials.expand("".join(indexes[:1])),
+            "UV_EXTRA_INDEX_URL": credentials.expand(" ".join(indexes[1:])),
+            "UV_FIND_LINKS": credentials.expand(",".join(links)),
+            "SSL_CERT_FILE": network.cert,
+            "SSL_CLIENT_CERT": network.client_cert,
+            "HTTP_PROXY": network.proxy,
+            "HTTPS_PROXY": network.proxy,
+        }
+        variables |= {name: value for name, value in settings.items() if value}
+        return replace(self, command=(*self.command, *flags), variables=variables)
+
+
+def _netrc(logins: Mapping[str, Login], path: Path) -> dict[str, str]:
+    """A netrc file keeps passwords off the command line, and both installers read one."""
+
+    def word(text: str) -> str:
+        plain = re.fullmatch(r'[^\s"\\#][^\s"\\]*', text)
+        return text if plain else '"{}"'.format(re.sub(r'["\\]', r"\\\g<0>", text))
+
+    entries = [
+        f"machine {host} login {word(login.user)} password {word(login.password)}"
+        for host, login in logins.items()
+    ]
+    own = text_of(Path(os.environ.get("NETRC") or Path.home() / ".netrc"))
+    path.touch(0o600)
+    path.write_text("\n".join([own, "", *entries, ""]), "utf-8")
+    return {"NETRC": str(path)}
+
+
+def choose(environment: Environment, wanted: str | None) -> Installer:
+    """By default the environment's own pip; failing that uv, and then the pip beside this tool."""
+    python = str(environment.python)
+    found = []
+    if any((folder / "pip" / "__main__.py").is_file() for folder in environment.folders):
+        found.append(Installer("pip", (python, "-m", "pip", "install")))
+    if uv := shutil.which("uv") or shutil.which("uv", path=os.path.dirname(sys.executable)):
+        found.append(Installer("uv", (uv, "pip", "install", "--python", python)))
+    if importlib.util.find_spec("pip"):
+        found.append(Installer("pip", (sys.executable, "-m", "pip", "--python", python, "install")))
+    for installer in found:
+        if wanted in (None, installer.name):
+            return installer
+    if wanted == "uv":
+        raise InputError("there is no uv on PATH", hints=["install it, or use --installer pip"])
+    raise InputError(f"{python} has no pip", hints=[f"add it with: {python} -m ensurepip"])

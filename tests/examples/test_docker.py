@@ -1,0 +1,127 @@
+"""Runs the example Dockerfiles' own instructions, with a folder standing in for the image."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.installing import TAG, on_linux
+from tests.support import ROOT, binary
+
+pytestmark = on_linux
+EXAMPLE = ROOT / "examples" / "docker"
+
+
+class Image:
+    def __init__(self, root):
+        self.root = self.workdir = root
+        self.start_with = []
+        (root / "bin").mkdir(parents=True)
+        (root / "bin" / "python").symlink_to(os.path.realpath(sys.executable))
+        self.env = os.environ | {"PATH": f"{root}/bin:/usr/bin:/bin"}
+        self.env["PIP_DISABLE_PIP_VERSION_CHECK"] = "1"
+
+    def run(self, command, **variables):
+        env = self.env | variables
+        return subprocess.run(command, cwd=self.workdir, env=env, text=True, capture_output=True)
+
+    def build(self, dockerfile):
+        """The first step that fails, if any. The build context is the working folder."""
+        text = re.sub(r"(?m)^#.*|\\\n", "", (EXAMPLE / dockerfile).read_text())
+        text = re.sub(r"/(opt|app)\b", rf"{self.root}/\1", text)
+        for word, rest in (line.split(None, 1) for line in text.splitlines() if line):
+            if word == "RUN":
+                done = self.run(["sh", "-c", self.adapt(rest)])
+                if done.returncode:
+                    return done
+            elif word == "COPY":
+                *patterns, folder = rest.split()
+                (self.workdir / folder).mkdir(parents=True, exist_ok=True)
+                for pattern in patterns:
+                    shutil.copy(next(Path().glob(pattern)), self.workdir / folder)
+            elif word == "ENV":
+                pairs = rest.replace("$PATH", self.env["PATH"]).split()
+                self.env.update(pair.split("=", 1) for pair in pairs)
+            elif word == "WORKDIR":
+                self.workdir = Path(rest)
+                self.workdir.mkdir()
+            elif word == "ENTRYPOINT":
+                self.start_with = json.loads(rest)
+            else:
+                assert word in ("FROM", "CMD")
+        return None
+
+    def adapt(self, command):
+        return command
+
+    def start(self, gpu, driver, code):
+        """Variables stand in for the GPU that a container would be given."""
+        command = [*self.start_with, "python", "-c", code]
+        return self.run(command, CUDARESOLVE_GPU=gpu, CUDARESOLVE_DRIVER=driver)
+
+
+class OfflineImage(Image):
+    """Borrows the cudaresolve under test, as a loopback index lacks what that requires."""
+
+    def adapt(self, command):
+        tool = self.root / "bin" / "cudaresolve"
+        tool.write_text(f'#!/bin/sh\nexec "{sys.executable}" -m cudaresolve "$@"\n')
+        tool.chmod(0o755)
+        return " && ".join(part for part in command.split("&&") if "opt/cudaresolve" not in part)
+
+
+@pytest.fixture
+def context():
+    shutil.copytree(EXAMPLE, ".", dirs_exist_ok=True)
+
+
+@pytest.fixture
+def image(context, index, tmp_path):
+    """The newest torch needs driver 580, where the example's target has 550."""
+    Path("cudaresolve-0-py3-none-any.whl").touch()
+    index.add_torch("2.7.0", 12, tag=TAG)
+    index.add_torch("2.8.0", 13, tag=TAG)
+    extension = {"torchvision/_C.so": binary("extension_cu12.so")}
+    index.add("torchvision", "0.22.0", extension, requires=["torch"], tag=TAG)
+    return OfflineImage(tmp_path / "image")
+
+
+VERSION = "import importlib.metadata as m; print(m.version('torch'))"
+
+
+def test_the_build_locks_for_the_profile_and_the_start_checks_the_real_gpu(image):
+    assert image.build("Dockerfile") is None
+    started = image.start("L4", "550", VERSION)
+    assert (started.returncode, started.stdout) == (0, "2.7.0\n"), started.stderr
+    refused = image.start("GTX 1080", "550", VERSION)
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "GTX 1080" in refused.stderr
+
+
+def test_a_committed_lock_is_checked_and_installed(image, cli):
+    assert cli("lock", "--target", "target.toml").code == 0
+    assert image.build("locked.Dockerfile") is None
+    assert image.start("L4", "550", VERSION).stdout == "2.7.0\n"
+
+
+def test_a_lock_for_another_driver_stops_the_build(image, cli):
+    Path("requirements.txt").write_text("torch\n")
+    assert cli("lock", "--target", "target.toml", "--driver", "580").code == 0
+    failed = image.build("locked.Dockerfile")
+    assert failed.returncode == 1
+    assert "2.8.0 -> 2.7.0" in failed.stdout
+
+
+@pytest.mark.live
+def test_every_instruction_against_the_real_index(context, tmp_path):
+    wheel = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", ROOT]
+    subprocess.run(wheel, check=True)
+    Path("requirements.txt").write_text("nvidia-cuda-runtime-cu12\n")
+    image = Image(tmp_path / "image")
+    assert image.build("Dockerfile") is None
+    assert image.start("L4", "550", "import nvidia.cuda_runtime").returncode == 0
