@@ -10,11 +10,13 @@ from cudaresolve.catalog.catalog import DEFAULT_BUDGET, Catalog
 from cudaresolve.catalog.database import active_database
 from cudaresolve.index import settings as index_settings
 from cudaresolve.index.files import Source
-from cudaresolve.index.http import Client
-from cudaresolve.index.repository import Repository
 from cudaresolve.index.settings import IndexOptions, as_url
 from cudaresolve.index.sources import FindLinks, Pages, SimpleIndex
 from cudaresolve.progress import Progress
+from cudaresolve.vendors.network import RoutingClient
+from cudaresolve.vendors.registry import Vendors
+from cudaresolve.vendors.repository import VendorRepository
+from cudaresolve.vendors.rows import Row
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,9 @@ class Settings:
     """How many bytes of wheels may be downloaded in order to measure them."""
     vendor_indexes: bool = True
     mirrors: tuple[tuple[str, str], ...] = ()
-    """Pairs of a vendor source's name and the URL to use for it."""
+    """Pairs of a vendor source's name and the URL to use for it. ``all`` names every source."""
+    sources: tuple[Row, ...] = ()
+    """The user's own vendor sources."""
 
 
 class Workspace:
@@ -47,13 +51,21 @@ class Workspace:
         """The options given for this run, without those of pip's configuration."""
         self.options = self.stated.over(index_settings.pip_options(pip))
         self.cache = Cache(settings.cache_dir or default_cache_dir())
-        self.client = Client(index_settings.pip_network(pip, self.options, settings.offline))
+        self.client = RoutingClient(index_settings.pip_network(pip, self.options, settings.offline))
         self.pages = Pages(self.client, self.cache)
-        sources: list[Source] = [
-            *(SimpleIndex(as_url(url), self.pages) for url in self.options.indexes),
-            *(FindLinks(as_url(url), self.pages) for url in self.options.find_links),
-        ]
-        self.repository = Repository(sources, self.client, self.cache)
+        self.vendors = Vendors(
+            self.client,
+            self.cache,
+            self.progress,
+            enabled=settings.vendor_indexes and not self.options.no_index,
+            own=settings.sources,
+            mirrors=settings.mirrors,
+        )
+        sources = [self._source(as_url(url), is_index=True) for url in self.options.indexes]
+        if self.vendors.named and sources[0] is self.vendors.named[0]:
+            self.vendors.sole = self.vendors.named[0]
+        sources += [self._source(as_url(url), is_index=False) for url in self.options.find_links]
+        self.repository = VendorRepository(sources, self.client, self.cache, self.vendors)
         self.catalog = Catalog(
             active_database(self.cache.folder),
             self.cache,
@@ -62,10 +74,16 @@ class Workspace:
             settings.max_download,
         )
 
+    def _source(self, url: str, *, is_index: bool) -> Source:
+        if self.vendors.recognises(url):
+            return self.vendors.adopt(url, is_index=is_index)
+        return SimpleIndex(url, self.pages) if is_index else FindLinks(url, self.pages)
+
     def __enter__(self) -> Workspace:
         return self
 
     def __exit__(self, *error: object) -> None:
         self.repository.close()
+        self.vendors.close()
         self.client.close()
         self.cache.close()

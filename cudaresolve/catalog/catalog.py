@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import threading
 from dataclasses import dataclass
 from enum import Enum
 
+from cudaresolve.binaries.archive import Archive
 from cudaresolve.binaries.facts import Contents, checksum
 from cudaresolve.cache import Cache
 from cudaresolve.catalog import records
@@ -13,11 +15,13 @@ from cudaresolve.catalog.database import Database
 from cudaresolve.catalog.records import Record
 from cudaresolve.errors import UnfinishedError
 from cudaresolve.index.files import File, Release
-from cudaresolve.index.repository import Repository
 from cudaresolve.progress import Progress, megabytes
 from cudaresolve.target.host import platform_of
+from cudaresolve.vendors import declared
+from cudaresolve.vendors.repository import VendorRepository
 
 DEFAULT_BUDGET = 5_000_000_000
+_TAIL = 1 << 16
 _SIBLING_SIZES = 1.1  # Builds for two Pythons that differ in size by more were not built alike.
 
 
@@ -44,7 +48,7 @@ class Catalog:
         self,
         database: Database,
         cache: Cache,
-        repository: Repository,
+        repository: VendorRepository,
         progress: Progress,
         budget: int = DEFAULT_BUDGET,
     ):
@@ -86,7 +90,27 @@ class Catalog:
         if not (record or strict) and (sibling := self._sibling(release, file)):
             return Facts(sibling.contents, Evidence.SIBLING, sibling)
         record = record or self._records.get(file.url) or self.record("", file.sha256 or "")
-        return Facts(record.contents, Evidence.MEASURED, record) if record else None
+        if not (record or file.sha256) and self._repository.client.settings.offline:
+            record = self._last_seen(file)
+        if record:
+            return Facts(record.contents, Evidence.MEASURED, record)
+        return None if strict else self._declared(release, file)
+
+    def _declared(self, release: Release, file: File) -> Facts | None:
+        variant = self._repository.vendors.declared_variant(release.name, file)
+        platform = platform_of(file.tag)
+        if not (variant and platform and release.version.local == variant):
+            return None
+        contents = declared.contents(self.database, release.version, variant, platform)
+        return Facts(contents, Evidence.DECLARED) if contents else None
+
+    def _last_seen(self, file: File, fingerprint: str | None = None) -> Record | None:
+        """What an address with no published hash held when it was last measured."""
+        seen = self._cache.get("unhashed", file.url)
+        record = self.record("", seen[1]) if seen and fingerprint in (None, seen[0]) else None
+        if record:
+            self._records[file.url] = record
+        return record
 
     def _sibling(self, release: Release, file: File) -> Record | None:
         known = self.database.hashes(release.name)
@@ -103,10 +127,16 @@ class Catalog:
         from cudaresolve.catalog.measuring import measure
 
         archive = self._repository.archive(file)
-        if not file.url.startswith("file:"):
+        remote = not file.url.startswith("file:")
+        fingerprint = _fingerprint(archive) if remote and not file.sha256 else None
+        if fingerprint and (record := self._last_seen(file, fingerprint)):
+            return record
+        if remote:
             self._spend(file, file.size or archive.size())
         record = measure(file, archive, self._progress)
         self.remember(record)
+        if fingerprint:
+            self._cache.put("unhashed", file.url, [fingerprint, record.sha256])
         self._records[file.url] = record
         return record
 
@@ -126,6 +156,14 @@ class Catalog:
                     hints=[f"raise the budget with --max-download {enough}GB; results are cached"],
                 )
             self.spent += size
+
+
+def _fingerprint(archive: Archive) -> str:
+    """A wheel's size and its end, which has the checksum of RECORD and so stands for every file."""
+    size = archive.size()
+    with archive.open() as view:
+        view.seek(max(size - _TAIL, 0))
+        return f"{size} {hashlib.sha256(view.read()).hexdigest()}"
 
 
 def _differ_in_python_alone(file: File, other: File) -> bool:

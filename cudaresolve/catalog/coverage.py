@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, NamedTuple
 
 from packaging.requirements import Requirement
 
 from cudaresolve.index.dependencies import applicable
 from cudaresolve.index.files import File, Release, normalize
-from cudaresolve.index.repository import Repository
 from cudaresolve.target.host import PLATFORMS, Host, glibc_of, platform_of
+from cudaresolve.vendors.registry import variant_of
+from cudaresolve.vendors.repository import VendorRepository
 
 _PYTHON = 11  # The minor version whose wheel stands for its release, or else the nearest.
 
@@ -32,15 +34,24 @@ def _distance(file: File) -> tuple[bool, int, int, str]:
     return python.startswith("pp") or abi.endswith("t"), gap, -glibc[1], file.filename
 
 
+def _series(release: Release) -> tuple[int, ...]:
+    """Major and minor, or for a version that starts with 0.0 the number after those too."""
+    numbers = release.version.release
+    return numbers[:2] if any(numbers[:2]) else numbers[:3]
+
+
 @dataclass
 class Coverage:
     table: Mapping[str, Any]
-    repository: Repository
+    repository: VendorRepository
 
     def available(self, project: str, platform: str) -> list[Item]:
         """Every final release with a wheel for `platform`, newest first."""
+        return self._items(self.repository.releases(project), platform)
+
+    def _items(self, releases: Iterable[Release], platform: str) -> list[Item]:
         items = []
-        for release in self.repository.releases(project):
+        for release in releases:
             wheels = [f for f in release.files if f.is_wheel and not f.yanked]
             fitting = [f for f in wheels if platform_of(f.tag) == platform]
             if platform == PLATFORMS[0]:
@@ -58,6 +69,7 @@ class Coverage:
         unlisted = set(only).difference(*(group["projects"] for group in groups))
         groups.append({"projects": sorted(unlisted), **dict.fromkeys(PLATFORMS, "every")})
         chosen = [item for group in groups for item in self._group(group, only)]
+        chosen += self._from_vendors(only)
         pinned = [
             library
             for item in chosen
@@ -65,6 +77,20 @@ class Coverage:
             for library in self._pins(item, "")
         ]
         return list({item.file.url: item for item in chosen + pinned}.values())
+
+    def _from_vendors(self, only: Collection[str]) -> Iterator[Item]:
+        """The last release of each series in each variant. A file needs a hash to be found by."""
+        vendors = self.repository.vendors
+        for vendor in vendors.sources:
+            names = [name for name in vendor.row.measure if not only or name in only]
+            for project, platform in product(names, PLATFORMS):
+                releases = sorted(vendors.releases([vendor], project), key=lambda r: r.version)
+                since = self.table["since"][platform]
+                yield from {
+                    (_series(item.release), variant_of(item.release)): item
+                    for item in self._items(filter(variant_of, releases), platform)
+                    if item.file.sha256 and (item.file.uploaded or since) >= since
+                }.values()
 
     def _group(self, group: Mapping[str, Any], only: Collection[str]) -> Iterator[Item]:
         for project in (name for name in group["projects"] if not only or name in only):

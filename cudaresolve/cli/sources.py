@@ -10,6 +10,7 @@ from cudaresolve.catalog.catalog import DEFAULT_BUDGET
 from cudaresolve.cli import options
 from cudaresolve.errors import InputError
 from cudaresolve.index.settings import IndexOptions
+from cudaresolve.vendors.rows import user_rows
 from cudaresolve.workspace import Settings
 
 
@@ -33,6 +34,7 @@ def _mirror(text: str) -> tuple[str, str]:
 
 def settings(args: argparse.Namespace) -> Settings:
     given = options.values(args, options.SOURCES)
+    path, project = options.project_table(Path.cwd())
     return Settings(
         IndexOptions(
             given.index_url,
@@ -46,4 +48,5 @@ def settings(args: argparse.Namespace) -> Settings:
         _size(given.max_download) if given.max_download else DEFAULT_BUDGET,
         not given.no_vendor_indexes,
         tuple(map(_mirror, given.mirror)),
+        user_rows(project.get("sources", []), str(path)),
     )

@@ -10,14 +10,18 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from cudaresolve.binaries.facts import dotted
+from cudaresolve.compat import rules
 from cudaresolve.compat.reasons import Kind
 from cudaresolve.errors import CudaResolveError
-from cudaresolve.resolve.explain import Explanation
+from cudaresolve.resolve.explain import Explanation, against
+from cudaresolve.resolve.model import Build
 from cudaresolve.resolve.request import Line, Request
 from cudaresolve.resolve.search import ImpossibleError
 from cudaresolve.resolve.solver import Solution, Solver
 from cudaresolve.target.cuda import Driver
 from cudaresolve.target.model import Target, check_possible
+from cudaresolve.vendors.registry import variant_of
+from cudaresolve.vendors.tags import unlabelled, variant_name
 
 _MAX_HINTS = 3
 _MAX_LINES = 3
@@ -51,7 +55,7 @@ class _Hints:
     def all(self) -> Iterator[str]:
         changes = [
             *self._twins(),
-            *self._releases(),
+            *(list(self._variant()) or self._releases()),
             *self._driver(),
             *self._host(),
             *self._fleet(),
@@ -73,6 +77,38 @@ class _Hints:
             return replace(request, constraints=(changed, *kept))
         rest = (other for other in request.requirements if other is not line)
         return replace(request, requirements=(changed, *rest), preferred={})
+
+    def _variant(self) -> Iterator[str]:
+        """Where the user named a variant, another variant of the same releases."""
+        request, vendors = self.request, self.solver.pool.vendors
+        labelled = [line for line in request.requirements if "+" in str(line.requirement.specifier)]
+        if vendors.sole:
+            yield from self._other_index()
+        elif any(line is other for line in labelled for other in self.lines):
+            freed = {
+                id(line): self._with(line, unlabelled(line.requirement.specifier)).requirements[0]
+                for line in labelled
+            }
+            lines = tuple(freed.get(id(line), line) for line in request.requirements)
+            if solution := self._try(replace(request, requirements=lines), self.target):
+                builds = [solution.pins[x.name].build for x in labelled if x.name in solution.pins]
+                cuda = variant_of(builds[0].release) or builds[0].package.toolkit
+                which = f"the {variant_name(cuda)} variant" if cuda else "another variant"
+                pins = " ".join(f"{build.name}=={build.version}" for build in builds)
+                yield f"{which} runs here: {pins}"
+
+    def _other_index(self) -> Iterator[str]:
+        """The main index is one variant's, so another variant cannot be searched with it."""
+        pool, name = self.solver.pool, rules.framework()
+        if not any(finding.name == name for finding in self.findings):
+            return
+        sources = [vendor for vendor in pool.vendors.sources if vendor.row.lists(name)]
+        found = filter(pool.is_asked, pool.vendors.releases(sources, name))
+        for release in sorted(found, key=lambda release: release.version, reverse=True):
+            option = against(pool, release)
+            if isinstance(option, Build) and option.facts:
+                yield f"{option} has kernels that run here; its index is {release.source.url}"
+                return
 
     def _releases(self) -> Iterator[str]:
         for line in [line for line in self.lines if line.requirement.specifier][:_MAX_LINES]:

@@ -9,10 +9,11 @@ from cudaresolve.binaries.facts import Binary
 from cudaresolve.compat import rules
 from cudaresolve.compat.links import Route, links
 from cudaresolve.compat.package import Package
+from cudaresolve.compat.reasons import Kind
 from cudaresolve.compat.summary import describe_kernels
 from cudaresolve.compat.together import chosen_alternative
 from cudaresolve.compat.verdict import Verdict
-from cudaresolve.errors import IncompatibleError
+from cudaresolve.errors import IncompatibleError, UnfinishedError
 from cudaresolve.index.http import without_credentials
 from cudaresolve.resolve.explain import chain, explain
 from cudaresolve.resolve.hints import hints
@@ -23,7 +24,10 @@ from cudaresolve.resolve.search import ImpossibleError
 from cudaresolve.resolve.solver import Solution, Solver
 from cudaresolve.resolve.verify import verify
 from cudaresolve.resolve.why import newer_releases
+from cudaresolve.resolve.widening import could_mend
 from cudaresolve.target.model import Target
+from cudaresolve.vendors.registry import variant_of
+from cudaresolve.vendors.tags import variant_cuda, variant_name
 from cudaresolve.workspace import Workspace
 
 
@@ -34,6 +38,19 @@ def solve(request: Request, target: Target, workspace: Workspace) -> Solution:
         return solver.solve()
     except ImpossibleError as error:
         explanation = explain(error.cause, solver.provider)
+        open_question = could_mend([error.cause], solver.pool) or bool(workspace.vendors.named)
+    kinds = {finding.reason.kind for finding in explanation.findings}
+    # A rule about the GPU holds for every build, so no missing source could change the answer.
+    if (
+        workspace.vendors.faults
+        and kinds != {Kind.GPU_RULE}
+        and (open_question or Kind.FILE in kinds)
+    ):
+        raise UnfinishedError(
+            "could not check every source, and nothing fits on those that answered",
+            details=[*workspace.vendors.outages(), explanation.headline, *explanation.details],
+            hints=["try again, name a copy with --mirror NAME=URL, or pass --no-vendor-indexes"],
+        )
     # A demand that bytes imply adds nothing where metadata states one between the same two.
     stated = {(d.parent, d.need.name) for d in explanation.demands if not d.need.why}
     demands = (
@@ -54,16 +71,22 @@ def make_lock(request: Request, target: Target, workspace: Workspace) -> Lock:
     builds = sorted(solution.builds, key=lambda build: build.name)
     pins = tuple(_pin(solution, build, verdicts[build.name], workspace) for build in builds)
     stated = workspace.stated
+
+    def still_needed(urls: tuple[str, ...]) -> tuple[str, ...]:
+        """PyTorch's files are locked by URL, and uv would take its stale copies of the rest."""
+        return tuple(without_credentials(u) for u in urls if not workspace.vendors.recognises(u))
+
     index = replace(
         stated,
         index_url=stated.index_url and without_credentials(stated.index_url),
-        extra_index_urls=tuple(map(without_credentials, stated.extra_index_urls)),
-        find_links=tuple(map(without_credentials, stated.find_links)),
+        extra_index_urls=still_needed(stated.extra_index_urls),
+        find_links=still_needed(stated.find_links),
     )
     flags = ["--no-deps"] * bool(request.overrides or request.without)
     if not all(map(solution.search.provider.pool.caps_python, builds)):
         flags.append("--ignore-requires-python")
-    return Lock(target, pins, index, tuple(flags), tuple(_notes(solution, pins, request, target)))
+    notes = (*_source_notes(solution, workspace), *_notes(solution, pins, request, target))
+    return Lock(target, pins, index, tuple(flags), notes)
 
 
 def _pin(solution: Solution, build: Build, verdict: Verdict, workspace: Workspace) -> Pin:
@@ -106,6 +129,20 @@ def _pin(solution: Solution, build: Build, verdict: Verdict, workspace: Workspac
 def _alternative(package: Package, solution: Solution) -> Binary | None:
     torch = solution.pins.get(rules.framework())
     return chosen_alternative(package, torch.build.package.toolkit if torch else None)
+
+
+def _source_notes(solution: Solution, workspace: Workspace) -> Iterator[str]:
+    vendors = workspace.vendors
+    yield from (f"{outage}; a better lock may exist" for outage in vendors.outages())
+    folders = {vendor.url.rstrip("/").rpartition("/")[2] for vendor in vendors.named}
+    named = sorted(filter(variant_cuda, folders))
+    if named and (pin := solution.pins.get(rules.framework())):
+        cuda = variant_of(pin.build.release) or pin.build.package.toolkit
+        if cuda and variant_name(cuda) not in named:
+            yield (
+                f"{pin.build} is a {variant_name(cuda)} build: the {' or '.join(named)} index"
+                " that you named has none as new that runs here"
+            )
 
 
 def _notes(

@@ -8,6 +8,8 @@ from enum import IntEnum
 from itertools import groupby
 from typing import NamedTuple
 
+from packaging.specifiers import SpecifierSet
+
 from cudaresolve.binaries.facts import Contents
 from cudaresolve.catalog.catalog import Catalog, Facts
 from cudaresolve.compat import rules
@@ -16,16 +18,23 @@ from cudaresolve.compat.reasons import Kind, Reason
 from cudaresolve.compat.verdict import judge
 from cudaresolve.index.dependencies import allows_python
 from cudaresolve.index.files import File, Release
-from cudaresolve.index.repository import Repository
 from cudaresolve.resolve.model import Build, Need
 from cudaresolve.resolve.request import Request
 from cudaresolve.resolve.selection import Selection, select
 from cudaresolve.target.model import Target
+from cudaresolve.vendors.registry import variant_of, vendor_of
+from cudaresolve.vendors.repository import VendorRepository
+from cudaresolve.vendors.tags import read_tag, unlabelled
 
 LARGE_PURE_WHEEL = 1_000_000
 """From this size on, a wheel tagged `any` has its directory checked for native libraries."""
 
 _NOTHING = Contents()
+_STUB = Reason(
+    Kind.FILE,
+    "is a stub that downloads its real wheel as it is installed",
+    ("its hash would not cover that wheel, which only its vendor's index has",),
+)
 
 
 class Rejected(NamedTuple):
@@ -45,11 +54,23 @@ class _Tier(IntEnum):
 
 
 class Pool:
-    def __init__(self, request: Request, target: Target, repository: Repository, catalog: Catalog):
+    def __init__(
+        self, request: Request, target: Target, repository: VendorRepository, catalog: Catalog
+    ):
         self.request = request
         self.target = target
         self.repository = repository
         self.catalog = catalog
+        self.vendors = repository.vendors
+        self.favoured: Release | None = None
+        """The variant to try before the others of its version."""
+        self._asked: dict[str, list[SpecifierSet]] = {}
+        for line in (*request.requirements, *request.constraints):
+            self._asked.setdefault(line.name, []).append(line.requirement.specifier)
+        self.is_open = any(self._labels(name) for name in self._asked if self.vendors.listing(name))
+        """Whether the vendors' builds are on offer. A pin such as ``==2.1.0+cu118`` starts so."""
+        self._lost = self.vendors.lost()
+        self._releases: dict[tuple[str, bool, int], list[Release]] = {}
         self._selections: dict[Release, Selection] = {}
         self._builds: dict[File, Build] = {}
         self._found: dict[File, Contents] = {}
@@ -58,8 +79,41 @@ class Pool:
         self._passed_over: set[File] = set()
 
     def releases(self, name: str) -> list[Release]:
-        direct = self.request.direct.get(name)
-        return [direct] if direct else self.repository.releases(name)
+        if direct := self.request.direct.get(name):
+            return [direct]
+        key = (name, self.is_open, len(self._lost))
+        if key not in self._releases:
+            found = self.repository.with_vendors(name, everywhere=key[1], wanted=self.is_asked)
+            self._releases.setdefault(key, list(filter(self._is_offered, found)))
+        return self._releases[key]
+
+    def _labels(self, name: str) -> set[str]:
+        """The local versions that the user's own lines name."""
+        bounds = (bound.version for ranges in self._asked.get(name, ()) for bound in ranges)
+        return {bound.partition("+")[2].lower() for bound in bounds if "+" in bound}
+
+    def is_asked(self, release: Release) -> bool:
+        """Whether the user's own lines allow its version, in whichever variant."""
+        ranges = map(unlabelled, self._asked.get(release.name, ()))
+        return all(SpecifierSet(text).contains(release.version) for text in ranges)
+
+    def _is_offered(self, release: Release) -> bool:
+        vendor, local = vendor_of(release.source), release.version.local or ""
+        if not vendor:
+            return True
+        unasked = not vendor.named and local not in self._labels(release.name)
+        return vendor not in self._lost and not (unasked and rules.other_hardware(local))
+
+    def is_pinned(self, name: str) -> bool:
+        return any(Need(name, specifier).exact for specifier in self._asked.get(name, ()))
+
+    def vendor_could_supply(self, name: str) -> bool:
+        return name not in self.request.direct and bool(self.vendors.listing(name))
+
+    def drop_lost(self) -> bool:
+        """Stop offering what a vendor has failed to serve. False if there is nothing new."""
+        before, self._lost = self._lost, self.vendors.lost()
+        return before != self._lost
 
     def selection(self, release: Release) -> Selection:
         if release not in self._selections:
@@ -108,7 +162,9 @@ class Pool:
             elif rules.is_curated(name) and self._is_ancient(release):
                 tier = _Tier.ANCIENT
             else:
-                seen_wheel, seen_usual = seen_wheel or not is_source, True
+                # A vendor's wheel fits one torch, so it does not stand in for the source.
+                own_wheel = not (is_source or read_tag(release.version.local).torch)
+                seen_wheel, seen_usual = seen_wheel or own_wheel, True
                 yield release
                 continue
             later.setdefault(tier, []).append(release)
@@ -121,19 +177,27 @@ class Pool:
     def options(self, name: str, needs: Sequence[Need]) -> Iterator[Build | Rejected]:
         """Each eligible release as the build to use, or as the reasons against it."""
         eligible = self.eligible(name, needs)
-        if not rules.is_curated(name):
+        if not (rules.is_curated(name) or self.vendor_could_supply(name)):
             yield from (self.option(release, needs) for release in eligible)
             return
         for _, variants in groupby(eligible, key=lambda release: release.version.public):
             yield from sorted((self.option(r, needs) for r in variants), key=self._variant_order)
 
     def _variant_order(self, option: Build | Rejected) -> tuple[object, ...]:
-        """Among builds of one version: an earlier pin, native code, own index, newer CUDA."""
+        """Among builds of one version: an earlier pin, native code, own index, newer CUDA.
+
+        On the user's own sources a labelled build beats a plain one, as it does for pip.
+        """
         release, local = option.release, option.release.version.local or ""
+        vendor, variant = vendor_of(release.source), variant_of(release)
         return (
             release.version != self.request.preferred.get(release.name),
+            release is not self.favoured,
+            not any(file.is_wheel for file in self.selection(release).files),
             isinstance(option, Build) and option.verdict.jit,
-            self.repository.is_vendor(release.source),
+            (not vendor.row.own) + 1 if vendor and not vendor.named else 0,
+            not (variant or local),
+            [-number for number in variant],
             [-int(digits) for digits in re.findall(r"\d+", local)],
         )
 
@@ -162,8 +226,14 @@ class Pool:
         name, package = build.name, build.package
         if build.file in self._passed_over:
             return (Reason(Kind.FILE, "was not checked"),)
+        if build.file.url in self._lost:
+            return (Reason(Kind.FILE, "is listed, but its file could not be fetched"),)
         if not build.file.is_wheel:
+            if name not in self.request.allow_build and self.vendors.is_stub(name, build.file):
+                return (_STUB,)
+            prebuilt = self.vendor_could_supply(name) and self.vendors.extends_torch(name)
             gpu_source = self.is_gpu_project(name) or name in self._gpu_sources
+            gpu_source |= prebuilt and bool(self.target.gpus) and name not in self.request.cpu_ok
             if gpu_source and name not in self.request.allow_build:
                 return (self.selection(build.release).no_wheel(self.target.host),)
             return ()

@@ -12,19 +12,21 @@ from itertools import product
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 from resolvelib import ResolutionTooDeep
 
 from cudaresolve.compat import rules
 from cudaresolve.errors import UnfinishedError
-from cudaresolve.resolve import needs
-from cudaresolve.resolve.model import Build, Candidate
+from cudaresolve.resolve import needs, widening
+from cudaresolve.resolve.model import Build, Candidate, Need
 from cudaresolve.resolve.pool import Pool
-from cudaresolve.resolve.provider import Provider
 from cudaresolve.resolve.request import Line, Request
 from cudaresolve.resolve.search import MAX_ROUNDS, ImpossibleError, Search
+from cudaresolve.resolve.variants import VariantProvider, unsettled
 from cudaresolve.target import cuda
 from cudaresolve.target.model import Target
+from cudaresolve.vendors.network import OutageError
 from cudaresolve.workspace import Workspace
 
 SMALL_WHEEL = 40_000_000
@@ -69,15 +71,62 @@ class Solver:
         self.target = target
         self.workspace = workspace
         self.pool = Pool(request, target, workspace.repository, workspace.catalog)
-        self.provider = Provider(self.pool, oldest_first)
+        self.provider = VariantProvider(self.pool, oldest_first)
+        self._oldest_first = oldest_first
         self._frugal = frugal
 
     def solve(self) -> Solution:
-        """Raises `ImpossibleError` only where it is established that there is no solution."""
+        """Raises `ImpossibleError` only where it is established that there is no solution.
+
+        That is, on the sources that answered: `workspace.vendors` knows which did not.
+        """
         while True:
-            solution = self._best()
-            if not self._examine([build for build in solution.builds if build.pending]):
-                return solution
+            try:
+                solution = self._widest()
+                if not self._examine(self._unread(solution)):
+                    return solution
+            except OutageError:
+                if not self.pool.drop_lost():
+                    raise
+
+    def _unread(self, solution: Solution) -> list[Build]:
+        builds, hashed = solution.builds, not self._frugal
+        return [
+            b for b in builds if b.pending or unsettled(b, builds, self.provider, hashed=hashed)
+        ]
+
+    def _widest(self) -> Solution:
+        """The user's own sources first, and the vendors' where those fall short."""
+        if not self.pool.is_open:
+            try:
+                solution = self._best()
+                if not widening.falls_short(solution.builds, solution.search):
+                    return solution
+            except ImpossibleError as error:
+                if not widening.could_mend([error.cause], self.pool):
+                    raise
+            self.pool.is_open = True
+            self.provider = VariantProvider(self.pool, self._oldest_first)
+        self.pool.favoured = None
+        return self._best_variant(self._best())
+
+    def _best_variant(self, best: Solution) -> Solution:
+        """Another variant of the same torch may allow newer releases of later lines."""
+        pool, name = self.pool, rules.framework()
+        pin = best.pins.get(name)
+        if not (pin and best.search.setbacks) or name in self.request.preferred:
+            return best
+        same = Need(name, SpecifierSet(f"=={pin.build.version.public}"))
+        asked = [same, *(d.need for d in best.search.demands(name) if d.need.line)]
+        winner = None
+        for other in list(self.provider.matches(asked)):
+            if other.build is not pin.build:
+                pool.favoured = other.build.release
+                solution = self._best()
+                if solution.versions() > best.versions():
+                    best, winner = solution, pool.favoured
+        pool.favoured = winner
+        return best
 
     def _best(self) -> Solution:
         best: Solution | None = None

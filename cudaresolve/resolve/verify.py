@@ -13,6 +13,7 @@ from cudaresolve.index.dependencies import allows_python
 from cudaresolve.index.files import normalize
 from cudaresolve.resolve.provider import Provider
 from cudaresolve.resolve.solver import Solution
+from cudaresolve.resolve.variants import ties
 
 
 def verify(solution: Solution, provider: Provider) -> dict[str, Verdict]:
@@ -36,6 +37,10 @@ def verify(solution: Solution, provider: Provider) -> dict[str, Verdict]:
                 wheels = (k.library.wheel for k in links(package, target) if k.route is Route.WHEEL)
                 added = [*filter(None, wheels), *[framework()] * extends_torch(package)]
                 added += package.rules.relies_on if target.gpus and not package.cpu_ok else ()
+                for tie in ties(build, provider.pool):
+                    added.append(tie.name)
+                    if tie.name in builds and not tie.accepts(builds[tie.name]):
+                        faults.append(f"{build} does not go with {builds[tie.name]}")
                 parsed = map(Requirement, added)
                 todo += [r for r in parsed if normalize(r.name) not in request.without]
     for build in builds.values():

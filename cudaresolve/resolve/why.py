@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 from packaging.version import Version
@@ -12,7 +13,7 @@ from cudaresolve.index.files import Release
 from cudaresolve.resolve.causes import Demand
 from cudaresolve.resolve.explain import against, explain, refusal, rejections
 from cudaresolve.resolve.model import Build, Candidate
-from cudaresolve.resolve.pool import Rejected
+from cudaresolve.resolve.pool import Pool, Rejected
 from cudaresolve.resolve.solver import Solution
 
 
@@ -35,13 +36,21 @@ def newer_releases(solution: Solution, name: str) -> Iterator[Passed]:
     pool, chosen = solution.search.provider.pool, solution.pins[name].build
     pre = pool.request.pre or chosen.version.is_prerelease
     demands = demands_on(solution, name)
-    seen = {chosen.version.public}
-    for release in pool.releases(name):
-        if release.version <= chosen.version:
+    for public, group in groupby(pool.releases(name), key=lambda r: Version(r.version.public)):
+        if public <= Version(chosen.version.public):
             break
-        if release.version.public not in seen and (pre or not release.version.is_prerelease):
-            seen.add(release.version.public)
-            yield _passed(solution, release, demands)
+        if pre or not public.is_prerelease:
+            yield _passed(solution, _telling(list(group), pool, demands), demands)
+
+
+def _telling(variants: list[Release], pool: Pool, demands: list[Demand]) -> Release:
+    """Of one version's builds, the one that came nearest: any that runs, or else the user's own."""
+    if len(variants) == 1:
+        return variants[0]
+    needs = [demand.need for demand in demands if demand.need.line]
+    variants.sort(key=lambda release: pool.repository.is_vendor(release.source))
+    allowed = (r for r in variants if all(need.allows(r.version) for need in needs))
+    return next((r for r in allowed if isinstance(against(pool, r, needs), Build)), variants[0])
 
 
 def _passed(solution: Solution, release: Release, demands: list[Demand]) -> Passed:

@@ -1,0 +1,82 @@
+"""When the user's own sources cannot give the best answer, and the vendors are worth asking."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from packaging.version import Version
+
+from cudaresolve.resolve.causes import Cause, Clash, Defect, Demand, NoMatch
+from cudaresolve.resolve.model import Build
+from cudaresolve.resolve.pool import Pool, Rejected
+from cudaresolve.resolve.search import Search
+
+
+def falls_short(builds: Sequence[Build], search: Search) -> bool:
+    """Whether a vendor's build could make a better solution than this one."""
+    pool = search.provider.pool
+    if any(_held_back(build, search) for build in builds if pool.vendor_could_supply(build.name)):
+        return True
+    return could_mend(list(search.setbacks.values()), pool)
+
+
+def _held_back(build: Build, search: Search) -> bool:
+    pool, name = search.provider.pool, build.name
+    kept = pool.request.preferred.get(name)
+    if kept == build.version:
+        return False
+    if build.verdict.jit or not build.file.is_wheel or (kept and kept.local):
+        return True
+    needs = [demand.need for demand in search.demands(name)] + search.provider.constraints(name)
+    for release in pool.in_range(name, needs):
+        if Version(release.version.public) <= Version(build.version.public):
+            break
+        is_out = all(file.yanked for file in pool.selection(release).published)
+        if not is_out and (pool.request.pre or not release.version.is_prerelease):
+            return True
+    return False
+
+
+def could_mend(causes: list[Cause], pool: Pool) -> bool:
+    """Whether any of these failures rests on a project that a vendor has other builds of.
+
+    Ranges that exclude each other do not count: another build has the same version.
+    """
+
+    def touches(demands: Sequence[Demand]) -> bool:
+        steps = (step for demand in demands for step in demand.chain()[-2:])
+        return any(pool.vendor_could_supply(step.need.name) for step in steps)
+
+    todo, seen = list(causes), set()
+    while todo:
+        cause = todo.pop()
+        if id(cause) in seen:
+            continue
+        seen.add(id(cause))
+        if isinstance(cause, Defect):
+            found = touches(cause.demands)
+        elif isinstance(cause, Clash):
+            in_range = cause.demand.need.allows(cause.chosen.build.version)
+            found = touches([cause.demand]) and (
+                in_range or cause.chosen.build.package.rules.promised
+            )
+        elif isinstance(cause, NoMatch):
+            found = touches(cause.demands) and not _ranges_conflict(cause.demands, pool)
+        else:
+            todo += [inner for _, inner in cause.attempts]
+            needs = [demand.need for demand in cause.demands]
+            found = pool.vendor_could_supply(needs[0].name) and any(
+                isinstance(option, Rejected) or not all(need.accepts(option) for need in needs)
+                for option in pool.options(needs[0].name, needs)
+            )
+        if found:
+            return True
+    return False
+
+
+def _ranges_conflict(demands: Sequence[Demand], pool: Pool) -> bool:
+    needs = [demand.need for demand in demands]
+    name = needs[0].name
+    if not pool.vendor_could_supply(name) or any(pool.in_range(name, needs)):
+        return False  # Another variant pins other versions of NVIDIA's libraries.
+    return all(any(pool.in_range(name, [need])) for need in needs)

@@ -1,0 +1,123 @@
+"""What a build on PyTorch's index holds, by index_data/declared.toml and without a download."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from cudaresolve import data
+from cudaresolve.binaries.facts import Binary, Code, Contents, Exports, Modules, Release, dotted
+from cudaresolve.binaries.linkage import TORCH_LIBRARY
+from cudaresolve.catalog.database import Database
+from cudaresolve.compat.links import libraries, library_for
+from cudaresolve.compat.package import Package, main_binary, matching
+from cudaresolve.target import cuda
+from cudaresolve.target.host import platform_of
+from cudaresolve.vendors.tags import variant_cuda, variant_name
+
+
+class Layout(NamedTuple):
+    torch: list[str]
+    cuda: list[str]
+    split: Iterable[str] = ()
+    bundles: bool = False
+    """Whether it is known to hold NVIDIA's libraries, and so requires no wheels of them."""
+    cxx11_abi: bool | None = None
+
+
+def table() -> dict[str, Any]:
+    return data.table("declared")
+
+
+@cache
+def variants() -> list[str]:
+    return sorted({row["variant"] for row in table()["builds"]})
+
+
+@cache
+def layout(version: Version, toolkit: tuple[int, ...] | None, platform: str) -> Layout:
+    merged: dict[str, Any] = {}
+    variant = variant_name(toolkit or ())
+    for row in table()["layout"]:
+        if (
+            Version(version.base_version) in SpecifierSet(row.get("versions", ""))
+            and platform in row.get("platforms", [platform])
+            and variant in row.get("variants", [variant])
+        ):
+            merged.update({key: row[key] for key in row.keys() & set(Layout._fields)})
+    return Layout(**merged)
+
+
+def row_for(version: Version, variant: str, platform: str) -> Mapping[str, Any] | None:
+    names = () if version.is_prerelease else (version.public, dotted(version.release[:2]))
+    for row in table()["builds"]:
+        if row["torch"] in names and (row["variant"], row["platform"]) == (variant, platform):
+            return dict(row)
+    return None
+
+
+def twin(database: Database, version: Version, platform: str) -> Package | None:
+    """The default index's wheel of the same release, as the database measured it."""
+    project = table()["project"]
+    for sha256, line in database.hashes(project).items():
+        record = f'"{project}-{version.public}-' in line and database.get(project, sha256)
+        if record and platform_of(record.filename.removesuffix(".whl")) == platform:
+            return Package(project, Version(version.public), platform, record.contents)
+    return None
+
+
+class _CpuExports(Exports):
+    """Those of a CPU build, which say nothing about the symbols of the CUDA libraries."""
+
+    def missing(self, symbols: Iterable[str]) -> list[str]:
+        return super().missing(symbol for symbol in symbols if "cuda" not in symbol.lower())
+
+
+def contents(database: Database, version: Version, variant: str, platform: str) -> Contents | None:
+    """The libraries that it loads appear as its own: its requirements decide where they are."""
+    row, toolkit = row_for(version, variant, platform), variant_cuda(variant)
+    if not (row and toolkit):
+        return None
+    plan, other = layout(version, toolkit, platform), twin(database, version, platform)
+    main, *rest = plan.torch
+    stem, _, suffix = main.partition(".")
+    rest += [f"{stem}{part}.{suffix}" for part in plan.split]
+    rest += _cuda_files(plan, other, toolkit[0], windows=suffix == "dll")
+    modules = _modules(row, toolkit)
+    if other and other.toolkit == toolkit:
+        # The same build under another name, so what its bytes ask of the driver holds here too.
+        measured = main_binary(b for b in other.required if TORCH_LIBRARY.match(b.name))
+        modules = measured.modules if measured else modules
+    binaries = [Binary(f"torch/lib/{main}", modules, toolkit=toolkit)]
+    binaries += [Binary(f"torch/lib/{name}") for name in rest]
+    return Contents(tuple(binaries), _exports(plan, other))
+
+
+def _modules(row: Mapping[str, Any], toolkit: Release) -> tuple[Modules, ...]:
+    isa = next(release.isa for release in cuda.releases() if release.cuda >= toolkit)
+    codes = [Code(int(arch)) for arch in row["sass"].split()]
+    codes += [Code(int(arch), isa=isa) for arch in row.get("ptx", "").split()]
+    return (Modules(1, tuple(codes)),)
+
+
+def _cuda_files(plan: Layout, other: Package | None, major: int, *, windows: bool) -> list[str]:
+    names = set(plan.cuda)
+    if other and other.toolkit:
+        eager = (binary for binary in other.required if not matching(binary, other.rules.lazy))
+        loaded = (library_for(file, other.toolkit[0]) for b in eager for file in b.needs)
+        names.update(library.name for library in loaded if library)
+    rows = (row for row in libraries() if row.cuda == major and row.name in names)
+    return [file for row in rows for file in row.files if file.endswith(".dll") == windows]
+
+
+def _exports(plan: Layout, other: Package | None) -> Exports | None:
+    exports = other.contents.exports if other and other.contents else None
+    if not (other and exports):
+        return None
+    if layout(other.version, other.toolkit, other.platform).cxx11_abi != plan.cxx11_abi:
+        return None
+    return exports if other.toolkit else _CpuExports(lambda: exports.checksums)
