@@ -15,7 +15,7 @@ from cudaresolve.cli import conda_report, options, sources, targets
 from cudaresolve.cli.output import say, show
 from cudaresolve.compat.reasons import Kind
 from cudaresolve.compat.verdict import Status
-from cudaresolve.conda.artifact import SUBDIRS, Artifact, row_for
+from cudaresolve.conda.artifact import SUBDIRS, Artifact, name_in, row_for
 from cudaresolve.conda.installed import judge_installed
 from cudaresolve.conda.judging import Judge, Judged, involved, release_number
 from cudaresolve.conda.store import Store
@@ -100,9 +100,14 @@ def _objection(verdicts: Sequence[Judged], store: Store, judge: Judge) -> str | 
     failing = [judged for judged in failing if not judged.artifact.has_no_code] or failing
     lines = ["cudaresolve stopped this transaction, which installs what cannot run here:"]
     lines += [f"  {line}" for line in conda_report.problems(failing)]
-    for name in dict.fromkeys(judged.package.name for judged in failing):
+    # A user names the package in front, and its dependencies follow.
+    needed = {name_in(text) for judged in failing for text in judged.artifact.depends}
+    behind = {judged.artifact.holder for judged in failing}
+    names = {judged.package.name for judged in failing} - needed - behind
+    names |= {j.package.name for j in verdicts if j.artifact.holder in names}
+    for name in sorted(names):
         if specs := _specs_that_run(name, store, judge):
-            lines.append(f"hint: these run here: {' or '.join(specs)}")
+            lines.append(f"hint: these specs run here: {'; or '.join(specs)}")
     lines += [
         "hint: `conda cudaresolve lock environment.yml` finds a whole set that runs",
         "hint: CONDA_PLUGINS_CUDARESOLVE_CHECK=false turns this check off",

@@ -10,6 +10,8 @@ from cudaresolve.compat.verdict import Status
 from cudaresolve.conda.artifact import Artifact, row_for
 from cudaresolve.conda.judging import Judged
 
+_PROBLEMS_SHOWN = 6
+
 
 def status_of(verdicts: Sequence[Judged]) -> Status:
     found = {judged.verdict.status for judged in verdicts}
@@ -17,12 +19,23 @@ def status_of(verdicts: Sequence[Judged]) -> Status:
 
 
 def problems(verdicts: Sequence[Judged]) -> Iterator[str]:
-    for judged in verdicts:
-        if judged.verdict.problems:
-            yield judged.headline
-            yield from (f"  {detail}" for detail in judged.verdict.problems[0].details)
-        elif judged.verdict.status is Status.UNCHECKED:
-            yield f"{judged.package} could not be checked"
+    """Frameworks come first: NVIDIA's libraries and tools mostly fail along with them."""
+
+    def rank(judged: Judged) -> tuple[bool, bool, str]:
+        return judged.artifact.has_no_code, _is_library(judged), judged.package.name
+
+    failing = sorted((judged for judged in verdicts if judged.verdict.problems), key=rank)
+    for judged in failing[:_PROBLEMS_SHOWN]:
+        yield judged.headline
+        yield from (f"  {detail}" for detail in judged.verdict.problems[0].details)
+    if rest := failing[_PROBLEMS_SHOWN:]:
+        yield f"and {len(rest)} more: {', '.join(j.package.name for j in rest)}"
+    unread = (judged for judged in verdicts if judged.verdict.status is Status.UNCHECKED)
+    yield from (f"{judged.package} could not be checked" for judged in unread)
+
+
+def _is_library(judged: Judged) -> bool:
+    return judged.package.rules.promised and "kernels_in" not in row_for(judged.package.name)
 
 
 def lost_features(verdicts: Sequence[Judged]) -> list[str]:
@@ -33,11 +46,11 @@ def rows(verdicts: Sequence[Judged], requested: Sequence[str] = ()) -> Iterator[
     """NVIDIA's libraries are many, and of interest only where one was asked for or is split."""
 
     def is_support(judged: Judged) -> bool:
-        package = judged.package
-        quiet = package.rules.promised and "kernels_in" not in row_for(package.name)
-        return package.name not in requested and (quiet or judged.artifact.has_no_code)
+        quiet = _is_library(judged) or judged.artifact.has_no_code
+        return quiet and judged.package.name not in requested
 
     shown = [judged for judged in verdicts if not is_support(judged)]
+    shown.sort(key=lambda judged: judged.package.name)
     cells = [(*j.artifact[:3], j.evidence.value if j.evidence else "", j.kernels) for j in shown]
     yield from table(cells, "  ")
     if more := len(verdicts) - len(shown):

@@ -86,16 +86,20 @@ def refusal(solver: Solver, error: NoSolutionError) -> IncompatibleError:
     details = [*problem.details, f"required by {via}"]
     if problem.kind is Kind.CPU_BUILD:
         details += ["no CUDA build of it fits:", *_conflict(solver, error)]
+        hints.append(f"--cpu-ok {judged.package.name} accepts the CPU build")
     elif judged.evidence and problem.details and problem.kind in (Kind.KERNELS, Kind.PTX):
         details[0] += f" ({judged.evidence.value})"
-    if problem.kind is not Kind.REQUIREMENT:
-        hints.append(f"--cpu-ok {judged.package.name} accepts it without working kernels")
     return IncompatibleError(judged.headline, details=details, hints=hints)
 
 
 def _conflict(solver: Solver, error: NoSolutionError) -> list[str]:
     lines = str(error).removeprefix("Cannot solve the request because of: ").splitlines()
     return lines[:_SOLVER_LINES] + ["..."] * (len(lines) > _SOLVER_LINES)
+
+
+def _pin(record: RepoDataRecord) -> str:
+    name, version = _name(record), str(record.version)
+    return f"{name}={'.'.join(version.split('.')[:2]) if name == 'python' else version}"
 
 
 def _hints(solver: Solver) -> Iterator[str]:
@@ -118,7 +122,7 @@ def _hints(solver: Solver) -> Iterator[str]:
             unread = any(
                 solver.verdict(r).verdict.status is Status.UNCHECKED for r in solver.on_gpu(chosen)
             )
-            pins = " with ".join(f"{_name(r)}={r.version}" for r in chosen if _name(r) in names)
+            pins = " with ".join(_pin(r) for r in chosen if _name(r) in names)
             yield f"{pins} {'may run here, but has not been read yet' if unread else 'runs here'}"
             return
     if solver.constraints:
@@ -126,7 +130,7 @@ def _hints(solver: Solver) -> Iterator[str]:
             matches = [spec.match for spec in solver.specs]
             chosen = solver.search(matches, solver.runs, constrained=False)
             for python in (r for r in chosen if _name(r) == "python"):
-                yield f"try another --python-version: there are builds for {python.version}"
+                yield f"try another --python-version: there are builds for {_pin(python)}"
 
 
 def newer_versions(solver: Solver, record: RepoDataRecord) -> Iterator[tuple[str, str]]:

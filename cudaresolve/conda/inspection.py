@@ -58,7 +58,9 @@ def _published(what: str, subdir: str, workspace: Workspace) -> tuple[Artifact, 
         found = [a for a in map(channels.artifact, ordered) if not like or a.cuda == like.cuda]
         if not found:
             raise InputError(f"no channel has {wanted.text} for {subdir}", details=channels.notes)
-        return max(found, key=lambda artifact: artifact.is_cuda_build)
+        builds = [artifact for artifact in found if artifact.is_cuda_build] or found
+        newest = (artifact for artifact in builds if artifact.version == builds[0].version)
+        return max(newest, key=lambda artifact: artifact.cuda or (0, 0))
 
     named = best(spec)
     if not named.holder:

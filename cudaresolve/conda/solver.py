@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -70,6 +71,7 @@ class Solver:
         self._homes = {s.name: channels.addresses(s.channel) for s in specs if s.channel}
         self.urls = list(dict.fromkeys([*urls, *(u for us in self._homes.values() for u in us)]))
         self.records: dict[str, list[RepoDataRecord]] = defaultdict(list)
+        self._spellings: dict[str, str] = {}
         self._artifacts: dict[str, Artifact] = {}
         self._verdicts: dict[str, Judged] = {}
         self._load()
@@ -94,8 +96,10 @@ class Solver:
             self.specs.append(Spec.parse("pip", "python"))
 
     def _channel(self, record: RepoDataRecord) -> str:
-        folder = public(record.channel or "").rstrip("/")
-        return next((url for url in self.urls if public(url).rstrip("/") == folder), self.urls[-1])
+        if (stated := record.channel or "") not in self._spellings:
+            same = (u for u in self.urls if public(u).rstrip("/") == public(stated).rstrip("/"))
+            self._spellings[stated] = next(same, self.urls[-1])
+        return self._spellings[stated]
 
     def artifact(self, record: RepoDataRecord) -> Artifact:
         if record.url not in self._artifacts:
@@ -193,11 +197,42 @@ class Solver:
         """Solve, read what is still unknown, and start again whenever a build fails."""
         while True:
             chosen = self.search([spec.match for spec in specs], self.runs)
+            chosen = self._with_newest_cuda(specs, chosen)
             judged = self.on_gpu(chosen)
             # Frameworks first: they fail most often, and they decide the libraries.
             judged.sort(key=lambda record: self.verdict(record).package.rules.promised)
             if all(map(self.runs, judged)) and (not measure or all(map(self._settle, judged))):
                 return chosen
+
+    def _with_newest_cuda(
+        self, specs: Sequence[Spec], chosen: list[RepoDataRecord]
+    ) -> list[RepoDataRecord]:
+        """Where the same versions also come for a newer CUDA major that runs, take those."""
+
+        def major(record: RepoDataRecord) -> int:
+            return (self.artifact(record).cuda or (0, 0))[0]
+
+        on_gpu = self.on_gpu(chosen)
+        current = max(map(major, on_gpu), default=0)
+        if not current or any(record.file_name in self._preferred for record in on_gpu):
+            return chosen
+        offered = {major(r) for old in on_gpu for r in self.records[old.name.normalized]}
+        asked = {spec.name for spec in specs}
+        same = [
+            MatchSpec(f"{record.name.normalized} =={record.version}")
+            for record in chosen
+            if record.name.normalized in asked
+        ]
+        for newer in sorted((m for m in offered if m > current), reverse=True):
+
+            def admit(record: RepoDataRecord, newer: int = newer) -> bool:
+                return major(record) in (0, newer) and self.runs(record)
+
+            with suppress(NoSolutionError):
+                found = self.search([*(spec.match for spec in specs), *same], admit)
+                if newer in map(major, self.on_gpu(found)):
+                    return found
+        return chosen
 
     def _settle(self, record: RepoDataRecord) -> bool:
         if self.verdict(record).verdict.status is Status.UNCHECKED:
