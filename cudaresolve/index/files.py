@@ -25,6 +25,7 @@ class File(NamedTuple):
     size: int | None = None
     has_metadata: bool = False
     """Whether the source advertises a PEP 658 metadata file."""
+    metadata_sha256: str | None = None
 
     @property
     def is_wheel(self) -> bool:

@@ -59,28 +59,37 @@ class RemoteArchive:
         span = _content_range(response)
         if span:
             start, stop, self._size = span
-            self._blocks.append((start, b"".join(self._body(response, start, stop))))
+            check_size(self._size)
+            if stop - start <= _BLOCK:
+                self._blocks.append((start, b"".join(self._body(response, start, stop))))
+            response.close()
             return
-        folder = tempfile.TemporaryDirectory(prefix="cudaresolve-")
-        weakref.finalize(self, folder.cleanup)
-        path = Path(folder.name, "download")
         length = response.headers.get("Content-Length", "")
         check_size(int(length) if length.isdigit() else 0)
         try:
+            folder = tempfile.TemporaryDirectory(prefix="cudaresolve-", ignore_cleanup_errors=True)
+            weakref.finalize(self, folder.cleanup)
+            path = Path(folder.name, "download")
             with path.open("wb") as file:
                 for chunk in self._body(response, 0, int(length) if length.isdigit() else None):
                     file.write(chunk)
                     check_size(file.tell())
         except OSError as error:
-            raise UnfinishedError(f"cannot download {self._url}: {error.strerror}") from error
+            raise UnfinishedError(
+                f"cannot save {self._url} to a temporary file: {error.strerror}",
+                hints=["make room for it, or set TMPDIR to another folder"],
+            ) from error
         self._copy = LocalArchive(path)
 
     def _body(self, response: requests.Response, at: int, stop: int | None) -> Iterator[bytes]:
         """The bytes from `at` to `stop`, asking again for the rest when a connection drops."""
         import requests
 
-        for retries_left in reversed(range(self._client.settings.retries + 1)):
-            span = _content_range(response)
+        failures = 0
+        while True:
+            span, began = _content_range(response), at
+            if span and self._size and span[2] != self._size:
+                raise NetworkError(f"{self._url} changed while it was being read")
             position = span[0] if span else 0
             if position > at:
                 raise NetworkError(f"{self._url} answered with another range than was asked for")
@@ -88,6 +97,7 @@ class RemoteArchive:
             try:
                 with response:
                     for chunk in response.iter_content(CHUNK):
+                        self._client.pause(self._url, 0)
                         piece = chunk[at - position : (stop or MAX_ARCHIVE + 1) - position]
                         position += len(chunk)
                         if piece:
@@ -99,13 +109,21 @@ class RemoteArchive:
                     return
             except requests.RequestException as error:
                 problem = root_cause(error)
-            if retries_left:
-                response = self._request(f"{at}-{stop - 1 if stop else ''}")
-        raise NetworkError(f"cannot download {self._url}: {problem}")
+            # A long download may be dropped many times, so long as each try gets somewhere.
+            failures = 1 if at - began >= CHUNK else failures + 1
+            if failures > self._client.settings.retries:
+                raise NetworkError(f"cannot download {self._url}: {problem}")
+            self._client.pause(self._url, failures)
+            response = self._request(f"{at}-{stop - 1 if stop else ''}")
 
     def _range(self, start: int, stop: int) -> Iterator[bytes]:
         whole = (start, stop) == (0, self._size)
         return self._body(self._request(None if whole else f"{start}-{stop - 1}"), start, stop)
+
+    def version(self) -> str | None:
+        """What the server says will change when the file does, if it says."""
+        with self._request("0-0") as response:
+            return response.headers.get("ETag") or response.headers.get("Last-Modified")
 
     def size(self) -> int:
         self._start()

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cudaresolve.binaries.archive import Archive
 from cudaresolve.cache import Cache
-from cudaresolve.errors import ArchiveError, CudaResolveError
-from cudaresolve.index.files import File, Release, Source
-from cudaresolve.index.http import CONNECTIONS, Client, NetworkError
+from cudaresolve.errors import ArchiveError
+from cudaresolve.index.files import File, Release, Source, version_in
+from cudaresolve.index.http import CONNECTIONS, Client, NetworkError, is_framed
 from cudaresolve.index.metadata import Metadata
 from cudaresolve.index.remote import archive_at
-from cudaresolve.index.sdists import SourceInfo, read_sdist
+from cudaresolve.index.sdists import SourceInfo, survey
+from cudaresolve.index.workers import Workers
+
+if TYPE_CHECKING:
+    from cudaresolve.index.trees import Tree
 
 _T = TypeVar("_T")
 _LIBRARY = re.compile(r"\.(so(\.[\d.]+)?|dll|pyd|cubin|fatbin)$")
@@ -40,7 +45,10 @@ class Repository:
         self._cache = cache
         self._lock = threading.Lock()
         self._answers: dict[object, Future[Any]] = {}
-        self._pool = ThreadPoolExecutor(CONNECTIONS)
+        self._pool = Workers(CONNECTIONS)
+        self._scratch = ExitStack()
+        self.may_leave_isolation: set[str] = set()
+        """Projects and URLs whose source may be built with the packages that the user has."""
 
     def _once(self, key: object, work: Callable[[], _T]) -> _T:
         mine: Future[_T] = Future()
@@ -55,14 +63,8 @@ class Repository:
 
     def in_background(self, work: Callable[[], object]) -> None:
         """Warm up an answer. Its failure is raised only to a caller that really needs it."""
-
-        def quietly() -> None:
-            with suppress(CudaResolveError):
-                work()
-
         if not self.client.settings.offline:
-            with suppress(RuntimeError):  # The pool has been shut down.
-                self._pool.submit(quietly)
+            self._pool.submit(work)
 
     def releases(self, project: str) -> list[Release]:
         """Newest first; for one version, in the order of the sources."""
@@ -81,11 +83,12 @@ class Repository:
         return archive_at(self.client, file.url)
 
     def _remembered(self, kind: str, file: File, work: Callable[[], _T]) -> Any:
-        """Cache by hash. A file with none is cached for offline runs alone: it may change."""
+        """Cache by hash or commit. Anything else may change, and is kept for offline runs alone."""
 
         def look_up() -> Any:
-            key = file.sha256 or file.url
-            trusted = file.sha256 or (self.client.settings.offline and file.url[:5] != "file:")
+            key = file.sha256 + file.url.partition("#")[2] if file.sha256 else file.url
+            fixed = file.sha256 or file.url.startswith("git+")
+            trusted = fixed or (self.client.settings.offline and file.url[:5] != "file:")
             value = self._cache.get(kind, key) if trusted else None
             if value is None:
                 with naming(file):
@@ -95,23 +98,54 @@ class Repository:
 
         return self._once((kind, file.url), look_up)
 
-    def source_info(self, file: File) -> SourceInfo:
-        """For a file that is not a wheel."""
-        row = self._remembered("sdist", file, lambda: read_sdist(file, self.archive(file)))
-        return SourceInfo(Metadata.from_json(row[0]), *row[1:])
+    def _tree(self, file: File) -> Tree:
+        from cudaresolve.index import trees
 
-    def metadata(self, file: File) -> Metadata:
-        if not file.is_wheel:
-            return self.source_info(file).metadata
-        return Metadata.from_json(self._remembered("metadata", file, lambda: self._fetch(file)))
+        return self._once(("tree", file.url), lambda: trees.fetch(file, self.client, self._scratch))
+
+    def source_info(self, file: File) -> SourceInfo:
+        """For a file that is not a wheel. Nothing is built."""
+        row = self._remembered("source", file, lambda: survey(*self._tree(file)[:2]))
+        return SourceInfo(row[0] and Metadata.from_json(row[0]), *row[1:])
+
+    def metadata(self, file: File, python: Sequence[int] = ()) -> Metadata:
+        """Source is built where it must be: by the target's `python`, if this machine has it."""
+        if file.is_wheel:
+            return Metadata.from_json(self._remembered("metadata", file, lambda: self._fetch(file)))
+        return self.source_info(file).metadata or self._built(file, python)
+
+    def _built(self, file: File, python: Sequence[int]) -> Metadata:
+        from cudaresolve.index import building, trees
+
+        series = ".".join(map(str, python[:2])) or None
+        allowed = any(
+            name == file.url or version_in(file.filename, name) for name in self.may_leave_isolation
+        )
+
+        def work() -> Metadata:
+            return trees.build(file, self._tree(file), series, self.sources, self.client, allowed)
+
+        kind = f"built by {building.interpreter(series)[1]}"
+        return Metadata.from_json(self._remembered(kind, file, work))
+
+    def _published(self, file: File) -> Metadata | None:
+        """The PEP 658 file, where there is one and it is known to have come whole."""
+        address, mark, query = file.url.partition("?")
+        try:
+            response = self.client.get(f"{address}.metadata{mark}{query}", {})
+        except NetworkError as error:
+            if error.status not in (403, 404):
+                raise
+            return None
+        digest = hashlib.sha256(response.content).hexdigest()
+        whole = digest == file.metadata_sha256 if file.metadata_sha256 else is_framed(response)
+        metadata = Metadata.parse(response.content)
+        return metadata if whole and metadata.name else None
 
     def _fetch(self, file: File) -> Metadata:
-        if file.has_metadata and not file.url.startswith("file:"):
-            try:
-                return Metadata.parse(self.client.get(f"{file.url}.metadata", {}).content)
-            except NetworkError as error:
-                if error.status not in (403, 404):
-                    raise
+        remote = not file.url.startswith("file:")
+        if file.has_metadata and remote and (metadata := self._published(file)):
+            return metadata
         from cudaresolve.binaries import wheel
 
         with self.archive(file).open() as view:
@@ -132,4 +166,5 @@ class Repository:
         return bool(self._remembered("libraries", file, look))
 
     def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        self._pool.close()
+        self._scratch.close()

@@ -130,6 +130,9 @@ def pip_network(values: dict[str, str], options: IndexOptions, offline: bool) ->
     except ValueError as error:
         raise InputError(f"pip's timeout or retries setting is not a number: {error}") from error
     cert, client_cert, proxy = map(values.get, ("cert", "client-cert", "proxy"))
+    if not (0 < timeout < 1e6 and retries >= 0):
+        raise InputError("pip's timeout must be above zero, and its retries must not be below")
+    keyring = values.get("keyring-provider") != "disabled"
     return NetworkSettings(
-        offline, cert, client_cert, proxy, options.trusted_hosts, timeout, retries
+        offline, cert, client_cert, proxy, options.trusted_hosts, timeout, retries, keyring
     )
