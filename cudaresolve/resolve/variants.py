@@ -84,7 +84,7 @@ class VariantProvider(Provider):
 
     def get_dependencies(self, candidate: Candidate) -> list[Need]:
         found = super().get_dependencies(candidate)
-        return found if candidate.extra else [*ties(candidate.build, self.pool), *found]
+        return found if candidate.extra else [*found, *ties(candidate.build, self.pool)]
 
 
 def unsettled(build: Build, others: list[Build], provider: Provider, *, hashed: bool) -> bool:

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from packaging.version import Version
 
 from cudaresolve.resolve.causes import Cause, Clash, Defect, Demand, NoMatch
-from cudaresolve.resolve.model import Build
+from cudaresolve.resolve.explain import against
+from cudaresolve.resolve.model import Build, Need
 from cudaresolve.resolve.pool import Pool, Rejected
 from cudaresolve.resolve.search import Search
 
@@ -32,9 +33,16 @@ def _held_back(build: Build, search: Search) -> bool:
         if Version(release.version.public) <= Version(build.version.public):
             break
         is_out = all(file.yanked for file in pool.selection(release).published)
-        if not is_out and (pool.request.pre or not release.version.is_prerelease):
+        if is_out or (release.version.is_prerelease and not pool.request.pre):
+            continue
+        # One that was tried has its setback to speak for it.
+        if _turned_down(against(pool, release, needs), needs):
             return True
     return False
+
+
+def _turned_down(option: Build | Rejected, needs: Sequence[Need]) -> bool:
+    return isinstance(option, Rejected) or not all(need.accepts(option) for need in needs)
 
 
 def could_mend(causes: list[Cause], pool: Pool) -> bool:
@@ -66,8 +74,7 @@ def could_mend(causes: list[Cause], pool: Pool) -> bool:
             todo += [inner for _, inner in cause.attempts]
             needs = [demand.need for demand in cause.demands]
             found = pool.vendor_could_supply(needs[0].name) and any(
-                isinstance(option, Rejected) or not all(need.accepts(option) for need in needs)
-                for option in pool.options(needs[0].name, needs)
+                _turned_down(option, needs) for option in pool.options(needs[0].name, needs)
             )
         if found:
             return True

@@ -105,13 +105,17 @@ def _modules(row: Mapping[str, Any], toolkit: Release) -> tuple[Modules, ...]:
 
 
 def _cuda_files(plan: Layout, other: Package | None, major: int, *, windows: bool) -> list[str]:
+    """The usual libraries, and the counterparts of any that the twin loads."""
     names = set(plan.cuda)
-    if other and other.toolkit:
+    same: set[str] = set()
+    if other and other.contents and other.toolkit:
         eager = (binary for binary in other.required if not matching(binary, other.rules.lazy))
-        loaded = (library_for(file, other.toolkit[0]) for b in eager for file in b.needs)
-        names.update(library.name for library in loaded if library)
+        files = other.contents.provides.union(*(binary.needs for binary in eager))
+        loaded = {file: row for file in files if (row := library_for(file, other.toolkit[0]))}
+        names.update(row.name for row in loaded.values())
+        same = set(loaded) if other.toolkit[0] == major else same
     rows = (row for row in libraries() if row.cuda == major and row.name in names)
-    return [file for row in rows for file in row.files if file.endswith(".dll") == windows]
+    return sorted(same.union(f for row in rows for f in row.files if f.endswith(".dll") == windows))
 
 
 def _exports(plan: Layout, other: Package | None) -> Exports | None:

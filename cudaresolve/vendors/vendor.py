@@ -24,7 +24,7 @@ Page = tuple[str, list[sources.Row]]
 _FOLDER = re.compile(r"cu\d+|cpu")
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Shelf:
     """The files that a source keeps for one variant. Two shelves can hold one file name."""
 
