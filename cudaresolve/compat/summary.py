@@ -43,7 +43,8 @@ def support(package: Package) -> list[Support]:
     """One row for each common architecture, by the verdict on the package alone."""
     windows = package.platform.startswith("windows")
     host = Host((3, 12), package.platform)
-    drivers = [Driver(str(release.branch), release.cuda) for release in cuda.releases()]
+    floors = (cuda.release_floor(release.cuda) for release in cuda.releases())
+    drivers = [Driver(floor.version(windows), floor.cuda) for floor in floors]
     rows = []
     for known in cuda.architectures().values():
         if not known.example or (known.tegra and package.platform != "linux-aarch64"):
@@ -58,8 +59,7 @@ def support(package: Package) -> list[Support]:
             verdict = judge(package, Target((gpu,), driver, host))
             problems = [problem for problem in verdict.problems if problem.kind is not Kind.LIBRARY]
             if not problems:
-                floor = cuda.release_floor(driver.cuda).version(windows)
-                row = Support(known, floor, verdict.jit)
+                row = Support(known, driver.version, verdict.jit)
                 break
             row = row._replace(problem=problems[0])
         rows.append(row)
