@@ -44,7 +44,7 @@ def earlier(args: argparse.Namespace, path: str, target: Target) -> Earlier:
     if args.upgrade or not os.path.isfile(path) or not os.path.getsize(path):
         return Earlier()
     try:
-        locked = lockfiles.read_lock(Path(path), SUBDIRS[target.host.platform])
+        locked = lockfiles.read_lock(Path(path), SUBDIRS[target.host.platform], may_be_empty=True)
     except InputError as error:
         hint = "choose another path with -o, or replace the file with --upgrade"
         raise InputError(error.message, hints=[hint]) from error

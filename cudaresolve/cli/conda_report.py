@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from cudaresolve.cli.output import table
@@ -57,7 +57,7 @@ def rows(verdicts: Sequence[Judged], requested: Sequence[str] = ()) -> Iterator[
         yield f"  and {more} of NVIDIA's libraries and tools"
 
 
-def sections(named: dict[str, Sequence[str]]) -> Iterator[str]:
+def sections(named: Mapping[str, Sequence[str]]) -> Iterator[str]:
     for title, lines in named.items():
         if lines:
             yield from ["", f"{title}:", *(f"  {line}" for line in lines)]

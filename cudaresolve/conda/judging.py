@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from packaging.version import Version
 
@@ -41,7 +41,7 @@ def _curated(name: str, version: Version | None, platform: str) -> Rules:
     rules = rules_for(counterpart(name), version, platform)
     for key, value in row_for(name).items():
         if key not in _OWN_KEYS:
-            merged = (*getattr(rules, key), *value) if isinstance(value, list) else value
+            merged: Any = (*getattr(rules, key), *value) if isinstance(value, list) else value
             rules = replace(rules, **{key: merged})
     return rules
 
@@ -123,16 +123,16 @@ class Judge:
         waived = bool({*map(normalize, family), counterpart(name)} & set(self.cpu_ok))
         if not artifact.is_cuda_build:
             package = package_of(artifact, platform, Contents(), waived)
-            cpu = self.target.gpus and needs_cuda_build(name, platform)
+            cpu = self.target.gpus and _curated(name, package.version, platform).must_hold
             reasons = (Reason(Kind.CPU_BUILD, "is a CPU build"),) if cpu else ()
             if reasons and not waived:
                 return Judged(package, Verdict(Status.FAILS, reasons), Evidence.DECLARED)
             return Judged(package, Verdict(Status.RUNS, waived=reasons), Evidence.DECLARED)
-        package = package_of(artifact, platform, facts and facts.contents, waived)
+        package = package_of(artifact, platform, facts.contents if facts else None, waived)
         verdict = judge(package, self.target)
         problems = tuple(p for p in verdict.problems if p.kind is not Kind.LIBRARY)
         status = Status.FAILS if problems else Status.RUNS if facts else Status.UNCHECKED
         verdict = replace(verdict, status=status, problems=problems)
         if name not in self.requested:
             verdict = as_dependency(package, verdict)
-        return Judged(package, verdict, facts and facts.evidence)
+        return Judged(package, verdict, facts.evidence if facts else None)

@@ -70,15 +70,30 @@ def conda_lock(lock: CondaLock, command: str, path: str, sources: Sequence[str])
         rest = {"dependencies": {p.name: "*" for p in pins if pin.name in p.via}, **_file(pin)}
         rows.append(row(pin.name, str(pin.version), "pip", **rest))
     digest = hashlib.sha256(repr(rows).encode()).hexdigest()
-    metadata = {
+    metadata: dict[str, object] = {
         "content_hash": {lock.subdir: digest},
         "channels": [{"url": url.rstrip("/"), "used_env_vars": []} for url in lock.channels],
         "platforms": [lock.subdir],
         "sources": list(sources),
     }
     header = _header(lock, command, [f"micromamba create -n NAME -f {shlex.quote(path)}"])
+    if others := _other_platforms(Path(path), lock.subdir):
+        rows += others["package"]
+        metadata["content_hash"] = {**others["content_hash"], lock.subdir: digest}
+        metadata["platforms"] = sorted({str(row["platform"]) for row in rows})
+        rows.sort(key=lambda row: str(row["platform"]))
     body = yaml.safe_dump({"version": 1, "metadata": metadata, "package": rows}, sort_keys=False)
     return "\n".join([*header, body])
+
+
+def _other_platforms(path: Path, subdir: str) -> dict[str, Any] | None:
+    """One conda-lock.yml can serve several platforms, and locking one must not lose the rest."""
+    try:
+        document = yaml.safe_load(path.read_bytes())
+        rows = [row for row in document["package"] if row["platform"] != subdir]
+        return {"package": rows, "content_hash": dict(document["metadata"]["content_hash"])}
+    except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError):
+        return None
 
 
 def _file(pin: Pin) -> dict[str, Any]:
@@ -121,10 +136,10 @@ def remake_words(path: Path) -> list[str]:
     return shlex.split(found[1]) if found else []
 
 
-def read_lock(path: Path, subdir: str) -> Locked:
+def read_lock(path: Path, subdir: str, may_be_empty: bool = False) -> Locked:
     locked = _read_conda_lock(path, subdir) if is_yaml(path.name) else _read_explicit(path)
     others = {package.subdir for package in locked.packages} - {subdir, "noarch"}
-    if others or not locked.packages:
+    if others or not (locked.packages or may_be_empty):
         holds = f"is for {min(others)}, not" if others else "holds no package for"
         raise InputError(f"{path} {holds} {subdir}", hints=["choose another --platform"])
     return locked

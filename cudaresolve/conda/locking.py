@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
@@ -13,7 +13,7 @@ from cudaresolve.conda.artifact import Artifact
 from cudaresolve.conda.channels import Channels, public
 from cudaresolve.conda.environment import Environment, Spec
 from cudaresolve.conda.explain import newer_versions, refusal
-from cudaresolve.conda.judging import Judged, release_number
+from cudaresolve.conda.judging import Judged, involved, release_number
 from cudaresolve.conda.pip_section import PipSection
 from cudaresolve.conda.solver import NoSolutionError, Policy, Solver
 from cudaresolve.conda.store import Store
@@ -103,6 +103,7 @@ def make_lock(
         for j in judged
         if j.verdict.waived
     ]
+    notes += _cpu_builds(solver, chosen)
     pip = None
     if environment.pip:
         pip = PipSection(packages, judged, target, workspace).lock(
@@ -125,6 +126,17 @@ def make_lock(
         tuple(held_back),
         tuple(dict.fromkeys(notes)),
     )
+
+
+def _cpu_builds(solver: Solver, chosen: Sequence[RepoDataRecord]) -> Iterator[str]:
+    """For a package that no rule calls a GPU package, a CPU build is allowed, but not silently."""
+    for artifact in map(solver.artifact, chosen):
+        asked = artifact.name in solver.judge.requested
+        if asked and not involved(artifact, solver.target.host.platform):
+            others = map(solver.artifact, solver.records[artifact.name])
+            if any(other.build.startswith("cuda") for other in others):
+                ask = f"{artifact.name}=*=cuda*"
+                yield f"{artifact} is not a CUDA build; `{ask}` asks for one"
 
 
 def policy_of(request: Request) -> Policy:

@@ -154,7 +154,7 @@ class Solver:
         wanted = list(specs)
 
         def attempt(first_channel_only: bool) -> list[RepoDataRecord]:
-            offered = []
+            offered: list[RepoDataRecord] = []
             for name, records in self.records.items():
                 if first_channel_only and records:
                     first = min(map(self._channel, records), key=self.urls.index)

@@ -223,3 +223,22 @@ def test_why(forge, cli):
     assert "is a CPU build" in reasons["2.11.0"]
     assert "CUDA 13" in reasons["2.10.0"]
     assert "libtorch 2.8.0 (cuda120_h0) has no kernels for GTX 1080 Ti" in reasons["2.8.0"]
+
+
+def test_conda_lock_yml_keeps_its_other_platforms(solve):
+    flags = ["-o", "conda-lock.yml"]
+    solve("python", flags=flags)
+    path = Path("conda-lock.yml")
+    path.write_text(path.read_text().replace("linux-64", "osx-arm64"))
+    assert solve(flags=flags).code == 0
+    document = yaml.safe_load(path.read_text())
+    platforms = [row["platform"] for row in document["package"] if row["name"] == "python"]
+    assert platforms == document["metadata"]["platforms"] == ["linux-64", "osx-arm64"]
+    assert solve(flags=[*flags, "--check"]).code == 0
+
+
+def test_the_cpu_build_of_an_uncurated_package_is_pointed_out(channel, solve):
+    channel.add("fast", "1", "cpu_0")
+    channel.add("fast", "1", "cuda120_0", {"lib/libfast.so": "sm80.so"}, build_number=1)
+    assert "fast 1 (cpu_0) is not a CUDA build" in solve("fast", gpu="T4").err
+    assert "has no kernels for T4" in solve("fast=*=cuda*", gpu="T4").err
