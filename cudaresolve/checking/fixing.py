@@ -9,6 +9,7 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from cudaresolve.checking.judging import Checked, Report
+from cudaresolve.checking.locating import TO_BUILD
 from cudaresolve.compat.verdict import Status
 from cudaresolve.index.files import Release
 from cudaresolve.resolve.repair import smallest_fix
@@ -23,6 +24,7 @@ class Change(NamedTuple):
     name: str
     old: Version | None
     new: Pin | None
+    on_gpu: bool
     minor: bool
     """Whether it is one of NVIDIA's libraries."""
 
@@ -44,13 +46,18 @@ def find_fix(report: Report, workspace: Workspace, policy: Request) -> Fix | Non
     }
     elsewhere = {name: r for name, pin in pins.items() if (r := _off_index(pin, workspace))}
     plain = {name: r for name, r in elsewhere.items() if not pins[name].located.package.uses_gpu}
+    # What the lock already builds from source may stay so.
+    built = {name for name, pin in pins.items() if pin.doubt is TO_BUILD}
+    editable = frozenset(name for name, pin in pins.items() if pin.located.pin.editable)
+    policy = replace(policy, allow_build=policy.allow_build | built, editable=editable)
     for direct in [elsewhere, plain][: 1 + (plain != elsewhere)]:
         request = replace(policy, direct=direct)
         if lock := smallest_fix(versions, report.roots.values(), report.target, workspace, request):
             absent = (name for name in report.roots.keys() - direct.keys())
             left_out = sorted(name for name in absent if not workspace.repository.releases(name))
             changes = (c for c in _changes(pins, versions, lock) if c.name not in left_out)
-            return Fix(lock, tuple(changes), tuple(left_out))
+            ordered = sorted(changes, key=lambda c: (c.name not in report.roots, not c.on_gpu))
+            return Fix(lock, tuple(ordered), tuple(left_out))
     return None
 
 
@@ -79,4 +86,4 @@ def _changes(
             if old.verdict.status is not Status.FAILS or (same and not old.located.fault):
                 continue
         package = new.package if new else pins[name].located.package
-        yield Change(name, versions.get(name), new, package.rules.promised)
+        yield Change(name, versions.get(name), new, package.uses_gpu, package.rules.promised)

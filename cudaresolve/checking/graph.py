@@ -22,16 +22,21 @@ class Graph:
         self._target = target
         self._present = {*located, *without}
         self.gpu_extras = {name: self._gpu_extra(name) for name in located}
-        self.requires: dict[str, list[Requirement]] = {name: [] for name in located}
-        todo = [(name, extra) for name in located for extra in ("", self.gpu_extras[name])]
+        self.requires = self._walk([(name, "") for name in located])
+        """What each pin is certain to need, with the extras that other pins ask of it."""
+        self._brings = self._walk([*self.gpu_extras.items(), *((name, "") for name in located)])
+
+    def _walk(self, todo: list[tuple[str, str]]) -> dict[str, list[Requirement]]:
+        found: dict[str, list[Requirement]] = {name: [] for name in self._located}
         seen: set[tuple[str, str]] = set()
         while todo:
             name, extra = todo.pop()
-            if name in located and (name, extra) not in seen:
+            if name in found and (name, extra) not in seen:
                 seen.add((name, extra))
                 for requirement in self._added_by(name, extra):
-                    self.requires[name].append(requirement)
+                    found[name].append(requirement)
                     todo += [(normalize(requirement.name), e) for e in requirement.extras]
+        return found
 
     def _added_by(self, name: str, extra: str) -> list[Requirement]:
         metadata, markers = self._located[name].metadata, self._target.host.markers
@@ -74,7 +79,7 @@ class Graph:
         return sorted({normalize(r.name) for r in self.requires[name]} - self._present)
 
     def _children(self, name: str) -> Iterator[str]:
-        yield from (normalize(requirement.name) for requirement in self.requires[name])
+        yield from (normalize(requirement.name) for requirement in self._brings[name])
         found = links(self._located[name].package, self._target)
         yield from (link.library.project for link in found if link.route is Route.WHEEL)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -27,7 +28,7 @@ from cudaresolve.target.model import Target
 from cudaresolve.workspace import Workspace
 
 _NO_VERSION = Version("0")
-_TO_BUILD = (
+TO_BUILD = (
     "is built from source as it is installed, so its kernels are not known yet",
     "`cudaresolve install --allow-build` checks a build, and `cudaresolve doctor` an installed one",
 )
@@ -44,7 +45,7 @@ class Located(NamedTuple):
     """Why it cannot be judged: the rest of a sentence about it, and then any details."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class _Listed:
     """The source of a release whose files the lock itself lists."""
 
@@ -73,14 +74,14 @@ class Locator:
             doubt = ("could not be read", error.message, *error.details, *error.hints)
             found = unread._replace(doubt=doubt)
         exempt = rules.has_no_gpu_code(pin.name) and not self._policy.strict
-        if found.doubt and exempt and found.doubt is not _TO_BUILD:
+        if found.doubt and exempt and found.doubt is not TO_BUILD:
             return unread._replace(package=replace(package, contents=Contents()))
         return found
 
     def _find(self, unread: Located) -> Located:
         pin = unread.pin
         if pin.to_build:
-            return unread._replace(doubt=_TO_BUILD)
+            return unread._replace(doubt=TO_BUILD)
         if not (pin.version or pin.url):
             return unread._replace(doubt=("is not pinned to one version",))
         if pin.url and pin.url.startswith("git+") and not GitUrl.parse(pin.url).is_pinned:
@@ -108,17 +109,21 @@ class Locator:
             files = [f._replace(url=workspace.client.adopt(f.url)) for f in _listed_files(pin)]
             source = _Listed(files[0].url)
             return [Release(pin.name, pin.version or _NO_VERSION, source, lambda: files)]
-        if pin.index:
-            offered = SimpleIndex(pin.index, workspace.pages).releases(pin.name)
-        else:
-            offered = workspace.repository.releases(pin.name)
-        any_local = pin.version and not pin.version.local
-        return [
-            release
-            for release in offered
-            if release.version == pin.version
-            or (any_local and Version(release.version.public) == pin.version)
-        ]
+
+        def is_pinned(release: Release) -> bool:
+            return pin.version in (release.version, Version(release.version.public))
+
+        def has_its_number(release: Release) -> bool:
+            return release.version.public == (pin.version and pin.version.public)
+
+        if pin.index_url:
+            return list(
+                filter(is_pinned, SimpleIndex(pin.index_url, workspace.pages).releases(pin.name))
+            )
+        # `pip freeze` does not say where torch==2.5.1+cu121 came from.
+        offered = partial(workspace.repository.with_vendors, pin.name, wanted=has_its_number)
+        found = list(filter(is_pinned, offered(everywhere=False)))
+        return found or list(filter(is_pinned, offered(everywhere=True)))
 
     def _allowed(self, pin: LockedPin, release: Release) -> Iterator[Build]:
         """The release's files that both the target and the hashes allow, best first."""
@@ -159,7 +164,7 @@ class Locator:
             unread = unread._replace(pin=unread.pin._replace(name=name, version=version))
         for_gpu = info.has_cuda_source or package.rules.must_hold
         if for_gpu and self._has_gpus and not package.cpu_ok:
-            return Located(unread.pin, package, build, info.metadata, doubt=_TO_BUILD)
+            return Located(unread.pin, package, build, info.metadata, doubt=TO_BUILD)
         return Located(unread.pin, replace(package, contents=Contents()), build, info.metadata)
 
 

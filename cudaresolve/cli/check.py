@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--write-fix takes one lock, and cannot be combined with --no-fix")
     if args.write_fix and os.path.realpath(args.write_fix) == os.path.realpath(args.locks[0]):
         raise InputError(f"{args.write_fix} is the lock being checked; save the fix beside it")
-    results = []
+    results: list[dict[str, Any]] = []
     for path in args.locks:
         show(*[""] * bool(results and not args.json))
         results.append(_check(path, args))
@@ -134,7 +134,9 @@ def _policy(args: argparse.Namespace, recorded: argparse.Namespace | None) -> Re
     given = options.values(args, _POLICY)
 
     def names(key: str) -> frozenset[str]:
-        return frozenset(map(normalize, [*getattr(given, key), *(getattr(recorded, key, 0) or ())]))
+        return frozenset(
+            map(normalize, [*getattr(given, key), *(getattr(recorded, key, None) or ())])
+        )
 
     return Request(
         (),

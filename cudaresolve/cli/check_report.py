@@ -35,6 +35,7 @@ def _kernels(pin: Checked, report: Report) -> str:
 
 def describe(path: str, report: Report) -> Iterator[str]:
     yield f"{path} {_HEADLINES[report.status]} {report.target}"
+    running = [] if report.status is Status.FAILS else report.having(Status.RUNS)
     sections = {
         "": _passed(report) if report.status is Status.RUNS else [],
         "Problems": list(_problems(report)),
@@ -45,12 +46,12 @@ def describe(path: str, report: Report) -> Iterator[str]:
         ],
         "Optional features that will not work": [
             f"{feature}: {pin} {reason.text}"
-            for pin in report.having(Status.RUNS)
+            for pin in running
             for feature, reason in pin.verdict.lost
         ],
         "Slow to start the first time, as the driver compiles their PTX": [
             str(pin)
-            for pin in report.having(Status.RUNS)
+            for pin in running
             if pin.verdict.jit and not pin.located.package.rules.promised
         ],
         "Notes": [
@@ -77,13 +78,18 @@ def _passed(report: Report) -> list[str]:
 
 
 def _problems(report: Report) -> Iterator[str]:
-    """NVIDIA's libraries mostly fail along with what requires them, so they get one line each."""
-    failed = sorted(report.having(Status.FAILS), key=lambda p: p.located.package.rules.promised)
-    for pin in failed:
-        brief = pin.located.package.rules.promised and pin is not failed[0]
-        for reason in pin.verdict.problems[: 1 if brief else _MAX_PROBLEMS]:
+    """NVIDIA's libraries mostly fail along with what requires them, so they are cut short."""
+    failed = sorted(
+        report.having(Status.FAILS), key=lambda p: not p.located.package.rules.must_hold
+    )
+    libraries = [pin for pin in failed if pin.located.package.rules.promised]
+    shown = [pin for pin in failed if not pin.located.package.rules.promised]
+    for pin in [*shown, *libraries[:_MAX_PROBLEMS]]:
+        for reason in pin.verdict.problems[:_MAX_PROBLEMS]:
             yield f"{pin} {reason.text}"
-            yield from (f"  {detail}" for detail in reason.details if not brief)
+            yield from (f"  {detail}" for detail in reason.details)
+    if more := libraries[_MAX_PROBLEMS:]:
+        yield f"and {len(more)} more of NVIDIA's libraries, which --json lists"
 
 
 def _row(change: Change) -> tuple[str, str]:
@@ -97,7 +103,9 @@ def _row(change: Change) -> tuple[str, str]:
 
 
 def describe_fix(fix: Fix) -> Iterator[str]:
-    shown = [change for change in fix.changes if not change.minor] or fix.changes
+    shown = [change for change in fix.changes if not change.minor]
+    if not any(change.on_gpu for change in shown):  # Then the libraries do not merely follow.
+        shown = list(fix.changes)
     yield from ["", "Smallest fix:", *table(map(_row, shown), "  ")]
     if more := len(fix.changes) - len(shown):
         yield f"  and {more} change{'s' * (more > 1)} to NVIDIA's libraries, which --json lists"

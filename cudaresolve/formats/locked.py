@@ -35,8 +35,9 @@ class LockedPin(NamedTuple):
     marker: Marker | None = None
     files: tuple[File, ...] = ()
     """The release's files, where the lock gives their addresses."""
-    index: str | None = None
+    index_url: str | None = None
     """The index that the lock ties this project to."""
+    editable: bool = False
     to_build: bool = False
     """True for the source of a GPU package that a lock of our own admits."""
 

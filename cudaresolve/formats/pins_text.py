@@ -60,4 +60,6 @@ def _pin(entry: Any) -> LockedPin:
     name = normalize(entry.name or filename)
     hashes = hashes or set(re.findall(r"[#&]sha256=([0-9a-f]{64})", url))
     version = parse_version(version_in(filename, name))
-    return LockedPin(name, version, frozenset(hashes), url, entry.marker)
+    return LockedPin(
+        name, version, frozenset(hashes), url, entry.marker, editable=entry.is_editable
+    )

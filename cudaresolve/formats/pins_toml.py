@@ -270,5 +270,5 @@ def _poetry_pin(package: Table, metadata: Table, folder: Path) -> LockedPin:
         frozenset(filter(None, map(_sha256, entries))),
         url,
         _any_of([markers] if isinstance(markers, str) else markers),
-        index=source["url"] if kind == "legacy" else None,
+        index_url=source["url"] if kind == "legacy" else None,
     )

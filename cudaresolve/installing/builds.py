@@ -78,7 +78,7 @@ class Builder:
         problems = self._problems(package)
         # A build can take hours, and --system-cuda answers a missing library without another.
         if all(problem.system_cuda for problem in problems):
-            self._keep(step, wheel)
+            wheel = self._keep(step, wheel)
         if problems:
             raise self._refusal(step, package, problems[0])
         built = Built(pin.name, wheel.name, describe_kernels(package))
@@ -129,12 +129,13 @@ class Builder:
         shelf = self._shelf(step)
         return next(shelf.glob("*.whl"), None) if shelf else None
 
-    def _keep(self, step: BuildStep, wheel: Path) -> None:
+    def _keep(self, step: BuildStep, wheel: Path) -> Path:
         if (shelf := self._shelf(step)) and wheel.parent != shelf:
             with suppress(OSError):  # The cache may be full or read-only.
                 shelf.mkdir(parents=True, exist_ok=True)
                 part = shutil.copyfile(wheel, shelf / f"{os.getpid()}.part")
-                os.replace(part, shelf / wheel.name)
+                return Path(part).replace(shelf / wheel.name)
+        return wheel
 
     def _build_variables(self, pin: Pin) -> dict[str, str]:
         """The environment's own tools, such as ninja, come first."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 
@@ -11,6 +12,7 @@ from packaging.version import Version
 
 from cudaresolve.compat import rules
 from cudaresolve.compat.reasons import Kind
+from cudaresolve.errors import UnfinishedError
 from cudaresolve.index.files import Release, normalize
 from cudaresolve.resolve.explain import explain
 from cudaresolve.resolve.locking import make_lock
@@ -46,9 +48,11 @@ def smallest_fix(
     if not first:
         return None
     best = repair.improved(first)
+    labelled = (_line(f"{b.name}=={b.version}") for b in best.builds if b.version.local)
     settled = replace(
         _request(best),
         requirements=tuple(root.line._replace(requirement=root.requirement) for root in best.roots),
+        constraints=(*base.constraints, *labelled),
         preferred=_versions(best),
     )
     return make_lock(settled, target, workspace)
@@ -91,8 +95,8 @@ class _Repair:
         self.target = target
         self.workspace = workspace
 
-    def _solver(self, request: Request) -> Solver:
-        solver = Solver(request, self.target, self.workspace)
+    def _solver(self, request: Request, frugal: bool = False) -> Solver:
+        solver = Solver(request, self.target, self.workspace, frugal=frugal)
         solver.pool = solver.provider.pool = _NearestPool(
             request, self.target, self.workspace.repository, self.workspace.catalog
         )
@@ -129,25 +133,27 @@ class _Repair:
     def improved(self, best: Solution) -> Solution:
         """The search keeps whatever it decides first, so try holding what it moved instead."""
         tried: set[str] = set()
-        while len(tried) < _MAX_TRIES:
-            request = _request(best)
-            moved = [
-                build
-                for build in best.builds
-                if request.preferred.get(build.name, build.version) != build.version
-                and build.name not in tried
-            ]
-            if not moved:
-                break
-            name = min(moved, key=lambda b: (b.package.rules.promised, not b.package.uses_gpu)).name
+        while len(tried) < _MAX_TRIES and (name := min(_moved(best) - tried, default=None)):
             tried.add(name)
-            held = (*request.constraints, _line(f"{name}=={request.preferred[name]}"))
-            try:
-                other = self._solver(replace(request, constraints=held)).solve()
-            except ImpossibleError:
-                continue
-            best = min(best, other, key=_changes)
+            request = _request(best)
+            line = _line(f"{name}=={request.preferred[name]}")
+            solver = self._solver(replace(request, constraints=(*request.constraints, line)), True)
+            with suppress(ImpossibleError, UnfinishedError):
+                # One that fails by itself is not worth a search.
+                if next(solver.provider.matches([Need(name)]), None):
+                    best = min(best, solver.solve(), key=_changes)
         return best
+
+
+def _moved(solution: Solution) -> set[str]:
+    """The roots and main GPU packages that have left their earlier versions."""
+    before, roots = _request(solution).preferred, {root.line.name for root in solution.roots}
+    return {
+        build.name
+        for build in solution.builds
+        if before.get(build.name, build.version) != build.version
+        and (build.name in roots or build.package.rules.must_hold)
+    }
 
 
 def _changes(solution: Solution) -> int:

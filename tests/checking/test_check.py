@@ -1,13 +1,15 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 from cudaresolve.target import nvml
 from cudaresolve.target.cuda import Driver
 from cudaresolve.target.gpus import parse_gpu
 from tests.installing import add_kernels, add_sdist, make_project, require, uv
-from tests.support import HOST, assert_snapshot, make_wheel
+from tests.support import HOST, ROOT, assert_snapshot, make_wheel
 
 
 @pytest.fixture(autouse=True)
@@ -235,3 +237,28 @@ def test_the_worst_of_several_locks_is_the_exit_code(torches, cli):
 def test_the_fix_never_replaces_the_lock(torches, check):
     assert check(FROZEN, "--write-fix", "old.txt", gpu="5090").code == 2
     assert Path("old.txt").read_text().split() == FROZEN.split()
+
+
+def test_an_extra_that_nobody_asked_for_demands_nothing(index, check):
+    index.add("app", "1.0", requires=["helper", "base[more]; extra == 'cuda'"])
+    index.add("helper", "1.0", requires=["base"])
+    index.add("base", "1.0", requires=["other[all]; extra == 'more'"])
+    index.add("other", "1.0", requires=["absent; extra == 'all'"])
+    assert check("app==1.0 helper==1.0 base==1.0 other==1.0").code == 0
+
+
+def test_the_fix_keeps_a_wheel_that_no_index_has(torches, check):
+    filename, data, _ = make_wheel("private", "1.0", requires=["torch<2.6"])
+    Path(filename).write_bytes(data)
+    assert fix(check([*FROZEN.split(), f"./{filename}"], "--json", gpu="5090")) is None
+    filename, data, _ = make_wheel("private", "2.0", requires=["torch!=2.6.0"])
+    Path(filename).write_bytes(data)
+    result = check([*FROZEN.split(), f"./{filename}"], "--json", gpu="5090")
+    assert fix(result) == {"torch": "2.7.0"}
+
+
+def test_the_hook_picks_the_locks_that_check_reads():
+    (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    locks = ["requirements.lock", "a/requirements.t4.lock", "uv.lock", "pylock.t4.toml"]
+    names = [*locks, "Cargo.lock", "pyproject.toml", "requirements.txt"]
+    assert [name for name in names if re.search(hook["files"], name)] == locks

@@ -112,7 +112,7 @@ def test_poetry_2():
     assert chosen(path, LINUX, ["cuda"]) == {"torch==2.5.1+cu124", "tqdm==4"}
     assert chosen(path, WINDOWS, ["cuda", "cpu"]) == {"colorama==0.4", "tqdm==4"}
     torch = read_pins(path)[0]
-    assert (torch.hashes, torch.index) == ({A}, "https://example.invalid/cu124")
+    assert (torch.hashes, torch.index_url) == ({A}, "https://example.invalid/cu124")
 
 
 def test_poetry_1_has_its_markers_on_the_edges():
