@@ -141,7 +141,7 @@ def _target(
 
 def _packages(case: Examination) -> Iterator[tuple[Package, str, str]]:
     """Each GPU package, with how its contents are known and what they are."""
-    toolkit = case.torch and case.torch.toolkit
+    toolkit = case.torch.toolkit if case.torch else None
     for one in case.involved.values():
         if one.package.uses_gpu or one.package.rules.must_hold:
             evidence = "database" if one.published and not one.is_damaged else "measured"

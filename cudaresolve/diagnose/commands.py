@@ -34,8 +34,8 @@ def commands(case: Examination, remedy: Remedy, workspace: Workspace) -> list[li
         uninstall, install = [*pip, "uninstall", "--yes"], [*pip, "install"]
     install += ["--no-deps", "--force-reinstall", *_sources(workspace, uv)]
     # pip would otherwise build again, or take its cached build of, the source that failed.
-    if remedy.wheels:
-        install.append(f"--only-binary={','.join(remedy.wheels)}")
+    install.append("--only-binary=:all:")
+    install += (f"--no-binary={name}" for name in remedy.sources)
     steps = [(uninstall, remedy.remove), (install, remedy.install)]
     return [*_unshadowing(case.shadows), *([*start, *names] for start, names in steps if names)]
 

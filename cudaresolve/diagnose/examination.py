@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from cudaresolve.binaries.facts import Contents
-from cudaresolve.compat.links import Link
+from cudaresolve.compat.links import Link, links
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.rules import framework
 from cudaresolve.compat.together import judge_together
@@ -81,6 +81,25 @@ class Examination:
     @cached_property
     def verdicts(self) -> dict[str, Verdict]:
         return self.judge()
+
+    @cached_property
+    def to_restore(self) -> list[Installed]:
+        """The damaged wheels, where installing those again is all that the environment needs."""
+        damaged = [one for one in self.involved.values() if one.is_damaged]
+        if not damaged or any(not one.published or one.distribution.is_own for one in damaged):
+            return []
+        mended = self.judge(restored=True)
+        left = (n for n, verdict in mended.items() if verdict.problems and not self.is_unused(n))
+        return [] if any(left) else damaged
+
+    def is_unused(self, name: str) -> bool:
+        """Whether this is one of NVIDIA's libraries that nothing requires or links."""
+        spare = self.graph.tops - self.requested
+        contents = self.involved[name].package.contents
+        if name not in spare or not contents:
+            return False
+        users = (one.package for other, one in self.involved.items() if other not in spare)
+        return not any(k.file in contents.provides for p in users for k in links(p, self.target))
 
     @cached_property
     def requested(self) -> set[str]:

@@ -11,6 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.version import Version
+
+from cudaresolve import data
 from cudaresolve.binaries.facts import Binary, Contents
 from cudaresolve.compat.links import Link, Route, links
 from cudaresolve.compat.package import Package
@@ -84,29 +87,36 @@ class Loader:
         return {link: location for link, location in found if location}
 
     def shadows(self) -> Iterator[Shadow]:
-        places = [("LD_PRELOAD", entry, Path(entry)) for entry in entries("LD_PRELOAD")]
-        folders = entries("LD_LIBRARY_PATH")
         for one in self._installed:
             for binary in one.package.required if one.package.rules.promised else ():
-                name, own = binary.soname or binary.name, one.distribution.files.get(binary.path)
-                rivals = [
-                    p for p in places if p[2].name == name or p[2].name.startswith(f"{name}.")
-                ]
-                if not (rivals or self._pinned(name, folders)):
-                    rivals = [("LD_LIBRARY_PATH", entry, Path(entry, name)) for entry in folders]
-                rivals = [rival for rival in rivals if os.path.isfile(rival[2])]
-                if own and rivals and rivals[0][2].stat().st_size != own.location.stat().st_size:
-                    variable, _, location = rivals[0]
-                    older = tuple(e for _, e, path in rivals if _is_older(path, one.package))
-                    yield Shadow(
-                        one, name, location, variable, older, _is_older(location, one.package)
-                    )
+                own = one.distribution.files.get(binary.path)
+                if own and (
+                    shadow := self._shadow(one, binary.soname or binary.name, own.location)
+                ):
+                    yield shadow
 
-    def _pinned(self, name: str, folders: list[str]) -> bool:
-        """Whether a library with an RPATH links it, and so brings in the wheel's copy first."""
-        if not any(os.path.isfile(os.path.join(folder, name)) for folder in folders):
-            return False
+    def _shadow(self, one: Installed, name: str, own: Path) -> Shadow | None:
+        variable = "LD_PRELOAD"
+        preloaded = (e for e in entries(variable) if f"{Path(e).name}.".startswith(f"{name}."))
+        copies = {entry: Path(entry) for entry in preloaded if os.path.isfile(entry)}
+        if not copies:
+            variable = "LD_LIBRARY_PATH"
+            places = ((entry, Path(entry, name)) for entry in entries(variable))
+            copies = {entry: place for entry, place in places if os.path.isfile(place)}
+            if not copies or self._pinned(name):
+                return None
+        first = next(iter(copies.values()))
+        older = _is_older(first, one.package)
+        if first.samefile(own) or (not older and first.stat().st_size == own.stat().st_size):
+            return None
+        harmful = tuple(entry for entry, place in copies.items() if _is_older(place, one.package))
+        return Shadow(one, name, first, variable, harmful, older)
+
+    def _pinned(self, name: str) -> bool:
+        """Whether the wheel's copy comes first all the same: by an RPATH, or loaded by its path."""
         for one in self._installed:
+            if _preloads(one.package, name):
+                return True
             for binary in one.package.required:
                 if name in binary.needs and binary.search:
                     with headers.opened(one.distribution.files[binary.path].location) as file:
@@ -117,6 +127,15 @@ class Loader:
 
 def _contents(one: Installed) -> Contents:
     return one.package.contents or Contents()
+
+
+def _preloads(package: Package, name: str) -> bool:
+    return any(
+        package.name == row["project"]
+        and package.version >= Version(row["since"])
+        and name.startswith(tuple(row["libraries"]))
+        for row in data.table("symptoms")["preload"]
+    )
 
 
 def _is_older(location: Path, package: Package) -> bool:

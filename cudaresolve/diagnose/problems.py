@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 from cudaresolve.compat.links import extends_torch, links
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.reasons import Kind, Reason
+from cudaresolve.compat.rules import framework
 from cudaresolve.compat.verdict import Status, Verdict
 from cudaresolve.diagnose.examination import Examination
 from cudaresolve.diagnose.findings import Finding, Level
@@ -62,15 +63,18 @@ def _of_files(case: Examination, one: Installed) -> Iterator[Finding]:
     if changed_files := [p for p in one.replaced if p not in one.unreadable and p not in claimed]:
         text = f"{package} has had {_some(changed_files)} replaced"
         detail = "it differs from the package's RECORD, and is judged as it is now"
-        yield Finding(Level.WARNING, "replaced", name, text, (detail,))
+        at_fault = one in case.to_restore and any(v.problems for v in case.verdicts.values())
+        yield Finding(Level.ERROR if at_fault else Level.WARNING, "replaced", name, text, (detail,))
 
 
 def _of_wheel(case: Examination, one: Installed, verdict: Verdict) -> Iterator[Finding]:
     package = one.package
     for reason in verdict.problems:
-        if reason.kind is Kind.CPU_BUILD and (one.missing or one.unreadable):
+        source = case.installed.get(framework()) if reason.kind is Kind.TORCH else one
+        # What a broken file would have held is unknown. That file has a finding of its own.
+        if reason.kind in (Kind.CPU_BUILD, Kind.TORCH) and source and source.is_broken:
             continue
-        if reason.kind is not Kind.TWIN and _is_left_behind(case, one):
+        if reason.kind is not Kind.TWIN and case.is_unused(package.name):
             yield _finding(Level.WARNING, package, reason, "nothing here requires or links it")
         else:
             yield _finding(Level.ERROR, package, reason, *_more(case, one, reason))
@@ -78,18 +82,6 @@ def _of_wheel(case: Examination, one: Installed, verdict: Verdict) -> Iterator[F
     if extends_torch(package) and case.torch and not case.torch.contents:
         text = f"{package} extends {case.torch}, whose libraries conda installed and were not read"
         yield Finding(Level.UNCHECKED, Kind.TORCH.value, package.name, text)
-
-
-def _is_left_behind(case: Examination, one: Installed) -> bool:
-    name, contents = one.package.name, one.package.contents
-    if name in case.requested or name not in case.graph.tops or not contents:
-        return False
-    users = (
-        o.package
-        for n, o in case.involved.items()
-        if not o.package.rules.promised or n not in case.graph.tops
-    )
-    return not any(k.file in contents.provides for user in users for k in links(user, case.target))
 
 
 def _more(case: Examination, one: Installed, reason: Reason) -> Iterator[str]:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from cudaresolve.binaries.facts import Binary, Contents
 from cudaresolve.catalog.database import Database
-from cudaresolve.compat.package import Package
+from cudaresolve.compat.package import Package, main_binary
 from cudaresolve.diagnose import headers
 from cudaresolve.diagnose.distributions import Distribution
 from cudaresolve.errors import ArchiveError
@@ -56,7 +56,7 @@ def known_builds(distribution: Distribution, database: Database) -> Iterator[Con
 
 
 def tables_agree(binary: Binary, location: Path, package: Package) -> bool:
-    """Whether a file's headers fit what the database says of it."""
+    """Whether a file's headers fit what the database says of it and of its package."""
     try:
         with headers.opened(location) as file:
             if package.rules.promised:
@@ -69,11 +69,15 @@ def tables_agree(binary: Binary, location: Path, package: Package) -> bool:
                 return False
     except ArchiveError:
         return False
+    # Libraries that were linked in statically may keep their modules in other sections.
+    known = Counter({(group.entries, group.stub): group.count for group in binary.modules})
     releases = {module.toolkit for module in modules if module.toolkit}
-    if releases and binary.toolkit not in releases:
+    most = 2 * len(modules) > known.total()
+    if most and releases and binary.toolkit and binary.toolkit not in releases:
         return False
-    counts = Counter((module.entries, module.stub) for module in modules)
-    return counts == {(group.entries, group.stub): group.count for group in binary.modules}
+    if not modules and package.contents and binary is main_binary(package.contents.binaries):
+        return False
+    return Counter((module.entries, module.stub) for module in modules) <= known
 
 
 def _links_agree(binary: Binary, file: headers.Headers) -> bool:

@@ -28,8 +28,8 @@ class Remedy:
     install: list[str] = field(default_factory=list)
     """Requirements, each for one release. Together they need nothing more."""
     remove: list[str] = field(default_factory=list)
-    wheels: list[str] = field(default_factory=list)
-    """The GPU projects of `install`, which an installer must not build."""
+    sources: list[str] = field(default_factory=list)
+    """The projects of `install` that have no wheel. An installer must build no others."""
     changes: list[str] = field(default_factory=list)
     """The changes to GPU packages, in words."""
     advice: list[str] = field(default_factory=list)
@@ -46,15 +46,11 @@ def remedy(case: Examination, findings: Sequence[Finding], workspace: Workspace)
         )
     if not failing:
         return result
-    damaged = [one for one in case.involved.values() if one.is_damaged]
-    if damaged and all(one.published and not one.distribution.is_own for one in damaged):
-        restored = case.judge(restored=True)
-        if not any(restored[name].problems for name in failing):
-            for one in damaged:
-                result.install.append(f"{one.package.name}=={one.package.version}")
-                result.wheels.append(one.package.name)
-                result.changes.append(f"{one.package} is installed again")
-            return result
+    if case.to_restore:
+        for one in case.to_restore:
+            result.install.append(f"{one.package.name}=={one.package.version}")
+            result.changes.append(f"{one.package} is installed again")
+        return result
     if not case.target.gpus:
         result.advice.append("declare the GPU, and doctor works out the versions that run on it")
         return result
@@ -135,10 +131,10 @@ def _plan(case: Examination, lock: Lock, failing: set[str], result: Remedy) -> N
         if same and not (one and _is_spoilt(case, one, lock, failing, removed)):
             continue
         result.install.append(_requirement(pin))
-        if pin.evidence and pin.files[0].is_wheel:
-            result.wheels.append(pin.name)
+        if not pin.files[0].is_wheel:
+            result.sources.append(pin.name)
         if (pin.evidence or one) and not pin.package.rules.promised:
-            result.changes.append(_change(pin, before and before.version))
+            result.changes.append(_change(pin, before.version if before else None))
     result.remove = [one.package.name for one in removed]
     result.changes += (f"{o.package} is removed" for o in removed if not o.package.rules.promised)
 

@@ -49,6 +49,10 @@ class Installed:
         return bool(self.replaced or self.missing)
 
     @property
+    def is_broken(self) -> bool:
+        return any(map(self.depends_on, [*self.missing, *self.unreadable]))
+
+    @property
     def links_gpu_code(self) -> bool:
         binaries = self.package.contents.binaries if self.package.contents else ()
         return any(
@@ -78,7 +82,7 @@ class Survey:
             distribution.name, distribution.version, self._platform, Contents(), cpu_ok
         )
         result = Installed(distribution, package)
-        if has_no_gpu_code(package.name) and not self._strict:
+        if has_no_gpu_code(package.name) and not (self._strict or distribution.built_here):
             return result
         states: dict[NativeFile, os.stat_result] = {}
         for file in distribution.files.values():
@@ -134,9 +138,10 @@ class Survey:
 
     def _recognise(self, result: Installed, unread: dict[NativeFile, os.stat_result]) -> None:
         """Take out of `unread` what the database knows."""
-        distribution, package = result.distribution, result.package
+        distribution = result.distribution
         intact = {f.path: f for f in unread if f.digest and f.path not in result.replaced}
         for contents in known_builds(distribution, self._workspace.catalog.database):
+            package = replace(result.package, contents=contents)
             listed = [(b, intact[b.path]) for b in contents.binaries if b.path in intact]
             if all(tables_agree(binary, file.location, package) for binary, file in listed):
                 result.published = contents
