@@ -34,7 +34,7 @@ class Fix:
     lock: Lock
     changes: tuple[Change, ...]
     left_out: tuple[str, ...]
-    """The pins that no source has, so that the fix was resolved without them."""
+    """The pins whose requirements could not be read, so that the fix was resolved without them."""
 
 
 def find_fix(report: Report, workspace: Workspace, policy: Request) -> Fix | None:
@@ -44,7 +44,11 @@ def find_fix(report: Report, workspace: Workspace, policy: Request) -> Fix | Non
         for name, pin in pins.items()
         if pin.located.pin.version or pin.located.build
     }
-    elsewhere = {name: r for name, pin in pins.items() if (r := _off_index(pin, workspace))}
+    # An index's project of the same name is no stand-in for a URL that could not be read.
+    unread = {n for n, pin in pins.items() if pin.located.pin.url and _is_unread(pin)}
+    roots = {name: root for name, root in report.roots.items() if name not in unread}
+    readable = (name for name in pins if name not in unread)
+    elsewhere = {name: r for name in readable if (r := _off_index(pins[name], workspace))}
     plain = {name: r for name, r in elsewhere.items() if not pins[name].located.package.uses_gpu}
     # What the lock already builds from source may stay so.
     built = {name for name, pin in pins.items() if pin.doubt is TO_BUILD}
@@ -52,13 +56,19 @@ def find_fix(report: Report, workspace: Workspace, policy: Request) -> Fix | Non
     policy = replace(policy, allow_build=policy.allow_build | built, editable=editable)
     for direct in [elsewhere, plain][: 1 + (plain != elsewhere)]:
         request = replace(policy, direct=direct)
-        if lock := smallest_fix(versions, report.roots.values(), report.target, workspace, request):
-            absent = (name for name in report.roots.keys() - direct.keys())
-            left_out = sorted(name for name in absent if not workspace.repository.releases(name))
+        if lock := smallest_fix(versions, roots.values(), report.target, workspace, request):
+            absent = {
+                n for n in roots.keys() - direct.keys() if not workspace.repository.releases(n)
+            }
+            left_out = sorted(absent | unread)
             changes = (c for c in _changes(pins, versions, lock) if c.name not in left_out)
             ordered = sorted(changes, key=lambda c: (c.name not in report.roots, not c.on_gpu))
             return Fix(lock, tuple(ordered), tuple(left_out))
     return None
+
+
+def _is_unread(pin: Checked) -> bool:
+    return not (pin.located.metadata or pin.located.fault)
 
 
 def _off_index(pin: Checked, workspace: Workspace) -> Release | None:

@@ -5,7 +5,11 @@ from __future__ import annotations
 import argparse
 import os
 import shlex
-from dataclasses import fields
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         default=["requirements.lock"],
         metavar="LOCK",
-        help="a pinned requirements file, or a TOML lock (default: requirements.lock)",
+        help="pinned requirements, a TOML lock, or - for stdin (default: requirements.lock)",
     )
     for flag, what in (("--extra", "extra"), ("--group", "dependency group")):
         text = f"also install this {what} of the lock's project"
@@ -60,25 +64,41 @@ def run(args: argparse.Namespace) -> int:
     results: list[dict[str, Any]] = []
     for path in args.locks:
         show(*[""] * bool(results and not args.json))
-        results.append(_check(path, args))
+        with _as_file(path) as file:
+            results.append(_check(file, "stdin" if path == "-" else path, args))
     status = worst(result["status"] for result in results)
     if args.json:
         show_json({"status": status, "locks": results})
     return _EXIT_CODES[status]
 
 
-def _check(path: str, args: argparse.Namespace) -> dict[str, Any]:
-    whole = read_lock(Path(path))
+@contextmanager
+def _as_file(name: str) -> Iterator[Path]:
+    """A lock is read more than once, which a pipe does not allow."""
+    path = Path(name)
+    if name != "-" and not (path.is_fifo() or path.is_char_device()):
+        yield path
+        return
+    with tempfile.TemporaryDirectory(prefix="cudaresolve-") as folder:
+        copy = Path(folder, "stdin")
+        copy.write_bytes(sys.stdin.buffer.read() if name == "-" else path.read_bytes())
+        yield copy
+
+
+def _check(file: Path, path: str, args: argparse.Namespace) -> dict[str, Any]:
+    whole = read_lock(file)
+    if not (whole.pins or whole.command or whole.tool != "requirements"):
+        raise InputError(f"{path} holds no pins")
     recorded = _recorded(whole, path)
     target = _target(args, recorded)
-    lock = read_lock(Path(path), _environment(args, whole, path, target))
+    lock = read_lock(file, _environment(args, whole, path, target))
     if not allows_python(lock.requires_python, target.host.markers["python_full_version"]):
         raise IncompatibleError(
             f"{path} is for Python {lock.requires_python}, but the target has"
             f" {target.host.python_label}",
             hints=["name the Python that it is installed with in --python-version"],
         )
-    policy = _policy(args, recorded)
+    policy = replace(_policy(args, recorded), no_binary=lock.no_binary)
     with Workspace(sources.settings(args), lock.index, TerminalProgress()) as workspace:
         report = check(lock, target, workspace, policy)
         if not args.json:

@@ -112,7 +112,7 @@ def describe_fix(fix: Fix) -> Iterator[str]:
     if fix.lock.pip_flags:
         yield f"  pip then needs {' '.join(fix.lock.pip_flags)}"
     if fix.left_out:
-        yield f"  resolved without {', '.join(fix.left_out)}, which no source has"
+        yield f"  resolved without {', '.join(fix.left_out)}, whose requirements are unknown"
 
 
 def as_json(path: str, report: Report, fix: Fix | None) -> dict[str, Any]:

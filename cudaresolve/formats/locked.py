@@ -77,6 +77,8 @@ class LockFile:
     """In a lock of our own: the command that made it."""
     no_deps: bool = False
     """Whether the lock says that it is installed with --no-deps."""
+    no_binary: frozenset[str] = frozenset()
+    """The projects that it has built from source, or ``:all:``."""
     requires_python: str | None = None
     extras: frozenset[str] = frozenset()
     groups: frozenset[str] = frozenset()

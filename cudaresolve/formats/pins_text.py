@@ -27,7 +27,7 @@ def read_requirements(path: Path, text: str, environment: Environment | None) ->
         raise InputError(f"cannot read {path}: {error}") from error
     for bad in parsed.invalid_lines:
         raise InputError(f"{bad.filename}:{bad.line_number}: this line is not a requirement")
-    index = IndexOptions()
+    index, no_binary = IndexOptions(), set[str]()
     for values in (option.options for option in parsed.options):
         index = IndexOptions(
             values.get("index_url"),
@@ -36,9 +36,12 @@ def read_requirements(path: Path, text: str, environment: Environment | None) ->
             tuple(values.get("trusted_hosts", ())),
             values.get("no_index", False),
         ).over(index)
+        for names in values.get("no_binary", ()):
+            no_binary.update(map(normalize, names.split(",")))
     pins = (_pin(entry) for entry in parsed.requirements if not entry.is_constraint)
     chosen = tuple(pin for pin in pins if not environment or environment.allows(pin.marker))
-    return LockFile("requirements", chosen, frozenset(_roots(text)), index)
+    roots = frozenset(_roots(text))
+    return LockFile("requirements", chosen, roots, index, no_binary=frozenset(no_binary))
 
 
 def _roots(text: str) -> Iterator[str]:

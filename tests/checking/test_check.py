@@ -1,5 +1,7 @@
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,7 +10,7 @@ import yaml
 from cudaresolve.target import nvml
 from cudaresolve.target.cuda import Driver
 from cudaresolve.target.gpus import parse_gpu
-from tests.installing import add_kernels, add_sdist, make_project, require, uv
+from tests.installing import add_kernels, add_sdist, make_project, on_linux, require, uv
 from tests.support import HOST, ROOT, assert_snapshot, make_wheel
 
 
@@ -262,3 +264,35 @@ def test_the_hook_picks_the_locks_that_check_reads():
     locks = ["requirements.lock", "a/requirements.t4.lock", "uv.lock", "pylock.t4.toml"]
     names = [*locks, "Cargo.lock", "pyproject.toml", "requirements.txt"]
     assert [name for name in names if re.search(hook["files"], name)] == locks
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdin"])
+@on_linux
+def test_a_lock_from_a_pipe(torches, name):
+    command = [
+        sys.executable,
+        "-m",
+        "cudaresolve",
+        "check",
+        name,
+        "--gpu=5090",
+        "--driver=580",
+        *HOST,
+    ]
+    for text, code in ((FROZEN.replace(" ", "\n"), 1), ("", 2)):
+        assert (
+            subprocess.run(command, input=text, text=True, capture_output=True).returncode == code
+        )
+
+
+def test_no_binary_means_that_the_wheel_is_not_what_gets_installed(index, check):
+    add_kernels(index)
+    add_sdist(index, "kerns", more={"meson.build": b"project('kerns', 'cuda')"})
+    assert check(["kerns==1.0"]).code == 0
+    assert check(["--no-binary other,kerns", "kerns==1.0"]).code == 3
+
+
+def test_a_path_that_cannot_be_read_is_not_replaced_from_the_index(torches, check):
+    torches.add("mine", "9.0")
+    result = check([*FROZEN.split(), "-e ./mine"], "--json", gpu="5090")
+    assert fix(result) == {"torch": "2.6.0"}
