@@ -143,10 +143,12 @@ class Survey:
         for contents in known_builds(distribution, self._workspace.catalog.database):
             package = replace(result.package, contents=contents)
             listed = [(b, intact[b.path]) for b in contents.binaries if b.path in intact]
-            if all(tables_agree(binary, file.location, package) for binary, file in listed):
+            odd = [b for b, file in listed if not tables_agree(b, file.location, package)]
+            # Bindings differ a little from one Python to the next. Those are read; kernels decide.
+            if not odd or (contents.has_kernels and not any(binary.modules for binary in odd)):
                 result.published = contents
-                for file in intact.values():
-                    del unread[file]
+                for path in intact.keys() - {binary.path for binary in odd}:
+                    del unread[intact[path]]
                 return
 
     def _chunks(self, file: NativeFile, state: os.stat_result) -> Iterator[bytes]:

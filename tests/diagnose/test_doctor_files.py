@@ -56,6 +56,14 @@ def test_the_wheel_for_another_python_stands_in(env):
     assert evidence(env.report()) == {"sparse-ops": "database"}
 
 
+def test_bindings_that_differ_are_read_alone(env, read):
+    kernels = {"k/libk.so": "sm80.so"}
+    env.know("sparse-ops", "1.0", kernels | {"k/libcudart.so": "cudart12.so"})
+    env.add("sparse-ops", "1.0", kernels | {"k/libcudart.so": "cudart13.so"})
+    read.clear()
+    assert (env.doctor().code, read) == (0, ["k/libcudart.so"])
+
+
 @pytest.mark.parametrize("tag", [TAG, LOCAL_TAG])
 @pytest.mark.parametrize("other", ["sm80.so", "plain.so"])
 def test_another_build_of_a_known_version_is_read(env, tag, other):
