@@ -116,6 +116,8 @@ def _make(job: Job) -> _Made:
     with relocking.opened(job, old, target) as (request, workspace):
         outputs.check_not_included(job, request)
         lock = told_apart(make_lock(request, target, workspace), workspace.repository)
+        if old:
+            relocking.check_not_forced(old, request, lock, workspace)
         steers = job.format in ("constraints", "uv")
         steer = steering(lock, request, workspace) if steers else Steering()
     if steer.additions:

@@ -13,10 +13,11 @@ from packaging.requirements import Requirement
 from cudaresolve.api import lines
 from cudaresolve.cli import resolving
 from cudaresolve.cli.outputs import STDOUT, Job
-from cudaresolve.errors import InputError
+from cudaresolve.errors import InputError, UnfinishedError
 from cudaresolve.formats import existing_lock
 from cudaresolve.formats.existing_lock import Existing
 from cudaresolve.resolve.request import Line, Request
+from cudaresolve.resolve.result import Lock
 from cudaresolve.resolve.search import ImpossibleError
 from cudaresolve.resolve.solver import Solver
 from cudaresolve.target.model import Target
@@ -84,3 +85,18 @@ def _giving_way(request: Request, names: set[str], target: Target, workspace: Wo
     except ImpossibleError:
         return request
     return replace(request, preferred={build.name: build.version for build in builds})
+
+
+def check_not_forced(old: Existing, request: Request, lock: Lock, workspace: Workspace) -> None:
+    """A pin must not move just because the vendor's index that holds it did not answer."""
+    if not (outages := workspace.vendors.outages()):
+        return
+    for pin in lock.pins:
+        kept = request.preferred.get(pin.name, pin.version)
+        offered = (release.version for release in workspace.repository.releases(pin.name))
+        if pin.name in old.elsewhere and kept != pin.version and kept not in offered:
+            raise UnfinishedError(
+                f"could not check whether the pin {pin.name} {kept} still fits",
+                details=outages,
+                hints=["try again, or pass --upgrade to lock from the sources that answer"],
+            )

@@ -26,6 +26,8 @@ class Existing:
     versions: Mapping[str, Version]
     names: frozenset[str]
     """With those of the pins that show no version."""
+    elsewhere: frozenset[str] = frozenset()
+    """Those that the default index cannot have supplied."""
 
 
 def read(path: Path, kind: str) -> Existing | None:
@@ -45,13 +47,15 @@ def read(path: Path, kind: str) -> Existing | None:
             return None
         text = block[0]
         pins = list(_versions(uv_table.CONSTRAINT.findall(text)))
-        unversioned = set()
+        unversioned, by_url = set(), set()
     else:
         found = read_pins(path)
         pins = [(pin.name, pin.version) for pin in found if pin.version]
         unversioned = {pin.name for pin in found}
+        by_url = {pin.name for pin in found if pin.url}
     versions = dict([*pins, *_versions(requirements_lock.TO_BUILD.findall(text))])
-    return Existing(text, versions, frozenset({*versions, *unversioned}))
+    elsewhere = by_url | {name for name, version in versions.items() if version.local}
+    return Existing(text, versions, frozenset({*versions, *unversioned}), frozenset(elsewhere))
 
 
 def _versions(pairs: list[tuple[str, str]]) -> Iterator[tuple[str, Version]]:

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qs, quote, urlsplit
 
-from cudaresolve.index.http import without_credentials
+from cudaresolve.errors import InputError
+from cudaresolve.index.credentials import VARIABLE, bare, inert, without_credentials
 from cudaresolve.index.remote import local_path
 from cudaresolve.index.repository import Repository
 from cudaresolve.resolve.result import Lock, Pin
@@ -19,10 +20,22 @@ _PLAIN_PATH = re.compile(r"[\w./+-]+", re.ASCII)
 
 
 def safe_url(url: str) -> str:
-    """Free of passwords, and of all that could end a word, start a marker or name a variable."""
-    if url.removeprefix("git+").startswith(("http://", "https://")):
-        url = without_credentials(url)
-    return quote(url, safe="%/:?#[]@!$&()*+,=", errors="replace")
+    """Free of secrets, and of all that could end a word or start a marker. Variables stay."""
+    parts = VARIABLE.split(without_credentials(url))
+    return "".join(
+        f"${{{part}}}" if number % 2 else quote(part, safe="%/:?#[]@!$&()*+,=", errors="replace")
+        for number, part in enumerate(parts)
+    )
+
+
+def literal_url(url: str) -> str:
+    """For a TOML file, in which installers expand no variable."""
+    if found := VARIABLE.search(url := bare(safe_url(url))):
+        raise InputError(
+            f"this format cannot hold {found[0]}, which is part of {url}",
+            hints=["write a requirements lock, in which pip and uv expand variables"],
+        )
+    return url
 
 
 def relative(path: str | Path, folder: Path) -> str:
@@ -56,7 +69,9 @@ class Place(NamedTuple):
     @classmethod
     def of(cls, pin: Pin, number: int = 0) -> Place:
         file = pin.files[number]
-        url, _, fragment = file.url.partition("#")
+        # An installer would put a secret in place of a variable, so only the user's own stay.
+        own = VARIABLE.sub(lambda v: v[0] if v[0] in pin.source else inert(v[0]), file.url)
+        url, _, fragment = own.partition("#")
         subdirectory = parse_qs(fragment).get("subdirectory", [None])[0]
         if vcs := _VCS.fullmatch(url):
             return cls(safe_url(vcs[2]), None, subdirectory, vcs[1], vcs[3])

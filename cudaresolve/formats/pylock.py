@@ -7,7 +7,7 @@ from typing import Any
 
 from cudaresolve.binaries.facts import dotted
 from cudaresolve.formats import requirements_lock
-from cudaresolve.formats.places import Place
+from cudaresolve.formats.places import Place, literal_url
 from cudaresolve.resolve.result import Lock, Pin
 from cudaresolve.target import profile
 from cudaresolve.target.host import Host
@@ -64,7 +64,14 @@ def _source(pin: Pin, place: Place, folder: Path) -> Table:
     inner = {"subdirectory": place.subdirectory}
     if place.vcs:
         return {
-            "vcs": _given({"type": place.vcs, "url": place.url, "commit-id": place.commit, **inner})
+            "vcs": _given(
+                {
+                    "type": place.vcs,
+                    "url": literal_url(place.url),
+                    "commit-id": place.commit,
+                    **inner,
+                }
+            )
         }
     if not place.sha256:
         return {"directory": _given({"path": place.path(folder), "editable": pin.editable})}
@@ -80,7 +87,8 @@ def _source(pin: Pin, place: Place, folder: Path) -> Table:
 
 def _file(place: Place, folder: Path) -> Table:
     path = place.path(folder)
-    return {"path" if path else "url": path or place.url, "hashes": {"sha256": place.sha256}}
+    where = {"path": path} if path else {"url": literal_url(place.url)}
+    return {**where, "hashes": {"sha256": place.sha256}}
 
 
 def _is_standard_sdist(pin: Pin) -> bool:

@@ -10,7 +10,7 @@ from cudaresolve.data import parse_toml
 from cudaresolve.errors import InputError
 from cudaresolve.files import read_toml
 from cudaresolve.formats import requirements_lock
-from cudaresolve.formats.places import Place, safe_url
+from cudaresolve.formats.places import Place, literal_url
 from cudaresolve.formats.pylock import environment
 from cudaresolve.formats.steering import Steering
 from cudaresolve.index.settings import default_index
@@ -40,7 +40,7 @@ def dumps(lock: Lock, command: str | None, filename: str, steering: Steering) ->
         if pin.by_url or pin.source not in steering.indexes:
             path = place.path(Path(filename).parent)
             if place.sha256:
-                sources[pin.name] = {"path": path} if path else {"url": place.url}
+                sources[pin.name] = {"path": path} if path else {"url": literal_url(place.url)}
         elif steering.indexes != (default_index().rstrip("/") + "/",):
             name = indexes.setdefault(pin.source, f"cudaresolve-{len(indexes) + 1}")
             sources[pin.name] = {"index": name}
@@ -51,7 +51,7 @@ def dumps(lock: Lock, command: str | None, filename: str, steering: Steering) ->
         "exclude-dependencies": list(steering.without),
         "no-build-isolation-package": [pin.name for pin in lock.pins if pin.to_build],
         "sources": sources,
-        "index": [{"name": n, "url": safe_url(u), "explicit": True} for u, n in indexes.items()],
+        "index": [{"name": n, "url": literal_url(u), "explicit": True} for u, n in indexes.items()],
     }
     table = {"tool": {"uv": {key: value for key, value in settings.items() if value}}}
     return requirements_lock.joined(
