@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,10 +14,16 @@ from cudaresolve.index.files import Source
 from cudaresolve.index.settings import IndexOptions, as_url
 from cudaresolve.index.sources import FindLinks, Pages, SimpleIndex
 from cudaresolve.progress import Progress
+from cudaresolve.text import is_true
 from cudaresolve.vendors.network import RoutingClient
 from cudaresolve.vendors.registry import Vendors
 from cudaresolve.vendors.repository import VendorRepository
 from cudaresolve.vendors.rows import Row
+
+
+def _vendors_allowed() -> bool:
+    """The variable speaks for a whole machine, so it binds callers of the API too."""
+    return not is_true(os.environ.get("CUDARESOLVE_NO_VENDOR_INDEXES", ""))
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,7 @@ class Settings:
     cache_dir: Path | None = None
     max_download: int = DEFAULT_BUDGET
     """How many bytes of wheels may be downloaded in order to measure them."""
-    vendor_indexes: bool = True
+    vendor_indexes: bool = field(default_factory=_vendors_allowed)
     mirrors: tuple[tuple[str, str], ...] = ()
     """Pairs of a vendor source's name and the URL to use for it. ``all`` names every source."""
     sources: tuple[Row, ...] = ()

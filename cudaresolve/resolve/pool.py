@@ -71,6 +71,7 @@ class Pool:
         """Whether the vendors' builds are on offer. A pin such as ``==2.1.0+cu118`` starts so."""
         self._lost = self.vendors.lost()
         self._releases: dict[tuple[str, bool, int], list[Release]] = {}
+        self._in_range: dict[object, list[Release]] = {}
         self._selections: dict[Release, Selection] = {}
         self._builds: dict[File, Build] = {}
         self._found: dict[File, Contents] = {}
@@ -135,8 +136,16 @@ class Pool:
 
     def in_range(self, name: str, needs: Sequence[Need]) -> Iterator[Release]:
         """The releases that the version ranges allow, newest first."""
-        ranges = list({str(need.specifier): need for need in needs if need.specifier}.values())
-        return (r for r in self.releases(name) if all(need.allows(r.version) for need in ranges))
+        ranges = {str(need.specifier): need for need in needs if need.specifier}
+        releases, limits = self.releases(name), list(ranges.values())
+        found = (r for r in releases if all(need.allows(r.version) for need in limits))
+        if not (self.is_open and rules.is_curated(name)):
+            return found
+        # With all its variants, torch is filtered very often.
+        key = (name, len(self._lost), *ranges)
+        if key not in self._in_range:
+            self._in_range[key] = list(found)
+        return iter(self._in_range[key])
 
     def eligible(self, name: str, needs: Sequence[Need]) -> Iterator[Release]:
         """Those in range that have a file for the target, in order of preference."""

@@ -118,15 +118,20 @@ class Solver:
             return best
         same = Need(name, SpecifierSet(f"=={pin.build.version.public}"))
         asked = [same, *(d.need for d in best.search.demands(name) if d.need.line)]
-        winner = None
+        record = best.versions()
         for other in list(self.provider.matches(asked)):
-            if other.build is not pin.build:
-                pool.favoured = other.build.release
-                solution = self._best()
-                if solution.versions() > best.versions():
-                    best, winner = solution, pool.favoured
-        pool.favoured = winner
-        return best
+            if other == pin or other in best.search.setbacks:
+                continue
+            self.provider.held = other.build
+            try:
+                if (versions := self._best().versions()) > record:
+                    record, pool.favoured = versions, other.build.release
+            except ImpossibleError:
+                continue
+            finally:
+                self.provider.held = None
+        # Search once more with every release on offer, so that each one passed over has a reason.
+        return self._best() if pool.favoured else best
 
     def _best(self) -> Solution:
         best: Solution | None = None

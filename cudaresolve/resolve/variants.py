@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from cudaresolve import data
@@ -26,6 +28,12 @@ from cudaresolve.vendors.tags import Tag, read_tag, variant_name
 _WHY = "it is built for one build of torch"
 
 
+@dataclass(frozen=True, eq=False)
+class _Tie(Need):
+    series: Need | None = None
+    """The range that its test implies. It spares the search, and stays out of explanations."""
+
+
 def ties(build: Build, pool: Pool) -> Iterator[Need]:
     """What an extension's label demands of torch."""
     vendors, name, torch = pool.vendors, build.name, rules.framework()
@@ -40,7 +48,8 @@ def ties(build: Build, pool: Pool) -> Iterator[Need]:
         test = partial(_stray, Tag(build.package.toolkit, exact=True), pool)
     else:
         return
-    yield Need(torch, test=test, why=_WHY)
+    series = Need(torch, SpecifierSet(f"=={dotted(tag.torch)}.*")) if tag.torch else None
+    yield _Tie(torch, test=test, why=_WHY, series=series)
 
 
 def _stray(tag: Tag, pool: Pool, torch: Build) -> Reason | None:
@@ -64,6 +73,18 @@ def _misfit(tag: Tag, torch: Build) -> Reason | None:
 
 
 class VariantProvider(Provider):
+    def __init__(self, pool: Pool, oldest_first: str | None = None):
+        super().__init__(pool, oldest_first)
+        self._ties: dict[Build, list[Need]] = {}
+        self.held: Build | None = None
+        """While it is set, the only build on offer for its project."""
+
+    def matches(self, needs: Sequence[Need]) -> Iterator[Candidate]:
+        added = [need.series for need in needs if isinstance(need, _Tie) and need.series]
+        if (held := self.held) and held.name == needs[0].name:
+            added.append(Need(held.name, only=held))
+        return super().matches([*needs, *added])
+
     def metadata(self, build: Build) -> Metadata:
         """A vendor has hundreds of builds of an extension, and their labels rule out nearly all.
 
@@ -84,7 +105,9 @@ class VariantProvider(Provider):
 
     def get_dependencies(self, candidate: Candidate) -> list[Need]:
         found = super().get_dependencies(candidate)
-        return found if candidate.extra else [*found, *ties(candidate.build, self.pool)]
+        if candidate.build not in self._ties:
+            self._ties[candidate.build] = list(ties(candidate.build, self.pool))
+        return found if candidate.extra else found + self._ties[candidate.build]
 
 
 def unsettled(build: Build, others: list[Build], provider: Provider, *, hashed: bool) -> bool:

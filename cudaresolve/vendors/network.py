@@ -5,15 +5,19 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
+from cudaresolve.index.credentials import origin
 from cudaresolve.index.http import Client, NetworkError, NetworkSettings
 
 if TYPE_CHECKING:
     import requests
 
 TIMEOUT = 8.0
+DEADLINE = 12.0
 _QUICK = 1.0  # A failure that took less than this many seconds is worth a second try.
 _ABSENT = (403, 404, 410)
 _RANGE_REFUSED = (400, 405, 416, 501)
@@ -39,6 +43,7 @@ class VendorClient(Client):
         """The first 403 that was taken for a 404."""
         self._report = report
         self._forbids_absent = forbids_absent
+        self._answered: set[str] = set()
         self._state = threading.Lock()
 
     def give_up(self, why: str) -> OutageError:
@@ -53,11 +58,31 @@ class VendorClient(Client):
             raise OutageError(self.down)
         started = time.monotonic()
         try:
-            return super().get(url, headers, stream)
+            return self._send(url, headers, stream)
         except NetworkError as error:
             if (error.status or 500) < 500 or time.monotonic() - started > _QUICK:
                 raise
-        return super().get(url, headers, stream)
+        return self._send(url, headers, stream)
+
+    def _send(self, url: str, headers: Mapping[str, str], stream: bool) -> requests.Response:
+        """A host's first answer has a deadline, as the timeout is for each of its addresses."""
+        fetch = partial(super().get, url, headers, stream)
+        if origin(url) in self._answered:
+            return fetch()
+        answer: Future[requests.Response] = Future()
+
+        def work() -> None:
+            try:
+                answer.set_result(fetch())
+            except Exception as error:
+                answer.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        if not wait([answer], DEADLINE).done:
+            raise NetworkError(f"cannot fetch {url}: no answer in {DEADLINE:.0f} seconds")
+        response = answer.result()
+        self._answered.add(origin(url))
+        return response
 
     def get(self, url: str, headers: Mapping[str, str], stream: bool = False) -> requests.Response:
         try:

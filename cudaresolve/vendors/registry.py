@@ -66,6 +66,7 @@ class Vendors:
             self._vendor(row, self._mirrors.get(row.name, row.url)) for row in self.rows if enabled
         ]
         self._stubs: dict[str, bool] = {}
+        self._listing: dict[str, list[Vendor]] = {}
 
     def _vendor(self, row: Row, url: str, named: bool = False) -> Vendor:
         return Vendor(row, url, self._client, self._cache, self._report, named=named)
@@ -110,8 +111,11 @@ class Vendors:
 
     def listing(self, project: str) -> list[Vendor]:
         """The sources that may add builds of a project."""
-        found = [v for v in self.sources if v.row.lists(project) and not v.row.stub_backends]
-        return [vendor for vendor in found if not (self.sole and vendor.row is self.torch_row)]
+        if project not in self._listing:
+            found = (v for v in self.sources if v.row.lists(project) and not v.row.stub_backends)
+            barred = self.torch_row if self.sole else None
+            self._listing[project] = [vendor for vendor in found if vendor.row is not barred]
+        return self._listing[project]
 
     def extends_torch(self, project: str) -> bool:
         return any(row.extends_torch and row.lists(project) for row in self.rows)

@@ -39,8 +39,8 @@ class Row:
     extends_torch: bool = False
     stub_backends: tuple[str, ...] = ()
     measure: tuple[str, ...] = ()
-    own: bool = False
-    """True for a row that the user wrote."""
+    own: bool = True
+    """False for a row that ships with the package."""
 
     def lists(self, project: str) -> bool:
         return any(fnmatchcase(project, pattern) for pattern in self.projects)
@@ -51,7 +51,7 @@ def shipped() -> tuple[Row, ...]:
     def fields(row: Mapping[str, Any]) -> dict[str, Any]:
         return {k: tuple(v) if isinstance(v, list) else v for k, v in row.items() if k != "source"}
 
-    return tuple(Row(**fields(row)) for row in data.table("sources")["vendor"])
+    return tuple(Row(**fields(row), own=False) for row in data.table("sources")["vendor"])
 
 
 def user_rows(tables: object, where: str) -> tuple[Row, ...]:
@@ -79,4 +79,4 @@ def _user_row(table: Mapping[str, Any], where: str) -> Row:
         raise InputError(f'{where} must list the projects that it supplies, such as ["torch"]')
     if kind not in _USER_KINDS:
         raise InputError(f"{where} has kind {kind!r}, not one of {', '.join(_USER_KINDS)}")
-    return Row(name, url, tuple(map(normalize, projects)), kind, own=True)
+    return Row(name, url, tuple(map(normalize, projects)), kind)

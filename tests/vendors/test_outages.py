@@ -23,14 +23,15 @@ def test_the_lock_is_made_from_the_rest_and_says_so(world, lock, status):
     assert "the pytorch index is unavailable" in result.err
 
 
-def test_a_silent_source_is_waited_for_once(world, lock, monkeypatch):
-    monkeypatch.setattr(network, "TIMEOUT", 0.2)
+@pytest.mark.parametrize("limit", ["TIMEOUT", "DEADLINE"])
+def test_a_silent_source_is_waited_for_once(world, lock, monkeypatch, limit):
+    monkeypatch.setattr(network, limit, 0.5)
     monkeypatch.setattr(network, "_QUICK", 0.1)
     release = threading.Event()
     world.hooks.insert(0, lambda handler: release.wait(30))
     result = lock("torch", **PASCAL)
     release.set()
-    assert "timed out" in result.out
+    assert "the pytorch index was unavailable: cannot fetch" in result.out
     assert world.paths() == ["/pytorch/torch/"]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import sha256
+from tests.support import HOST, sha256
 from tests.vendors.hosts import WINDOWS, pins
 
 PASCAL = {"gpu": "GTX 1080 Ti"}
@@ -247,3 +247,22 @@ def test_the_lock_installs_as_it_is_until_a_file_changes(world, index, lock, ins
     tampered = install("second")
     assert tampered.returncode != 0
     assert "hash" in tampered.stderr.lower()
+
+
+def test_a_lock_keeps_its_variant_and_passes_its_check(world, cli):
+    Path("requirements.txt").write_text("torch<2.14\ntorchvision\n")
+    target = ("--gpu", "GTX 1080 Ti", "--driver", "580", *HOST)
+    assert cli("lock", *target).code == 0
+    first = Path("requirements.lock").read_text()
+    Path("requirements.txt").write_text("torch\ntorchvision\n")
+    assert cli("lock", *target).code == 0
+    assert Path("requirements.lock").read_text() == first
+    assert cli("check", "requirements.lock", *target).code == 0
+    assert (
+        cli("check", "requirements.lock", "--gpu", "RTX 5090", "--driver", "580", *HOST).code == 1
+    )
+
+
+def test_inspect_finds_a_labelled_release(world, cli):
+    result = cli("inspect", "torch==2.14.1+cu126", *HOST)
+    assert (result.code, "declared" in result.out) == (0, True)
