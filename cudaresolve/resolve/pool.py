@@ -102,6 +102,9 @@ class Pool:
         vendor, local = vendor_of(release.source), release.version.local or ""
         if not vendor:
             return True
+        if vendor.row.stub_backends and release.version.is_prerelease:
+            # NVIDIA's libraries have many such stubs, and a look at one is a request to its index.
+            return vendor not in self._lost and self.is_pinned(release.name)
         unasked = not vendor.named and local not in self._labels(release.name)
         return vendor not in self._lost and not (unasked and rules.other_hardware(local))
 

@@ -15,6 +15,7 @@ from cudaresolve.resolve.explain import against, explain, refusal, rejections
 from cudaresolve.resolve.model import Build, Candidate
 from cudaresolve.resolve.pool import Pool, Rejected
 from cudaresolve.resolve.solver import Solution
+from cudaresolve.vendors.registry import variant_of
 
 
 class Passed(NamedTuple):
@@ -45,7 +46,7 @@ def newer_releases(solution: Solution, name: str) -> Iterator[Passed]:
 
 def _telling(variants: list[Release], pool: Pool, demands: list[Demand]) -> Release:
     """Of one version's builds, the one that came nearest: any that runs, or else the user's own."""
-    if len(variants) == 1:
+    if not any(map(variant_of, variants)):
         return variants[0]
     needs = [demand.need for demand in demands if demand.need.line]
     variants.sort(key=lambda release: pool.repository.is_vendor(release.source))

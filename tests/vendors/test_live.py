@@ -38,6 +38,7 @@ def published(hosts):
 def test_a_gtx_1080_ti(published, lock):
     locked = pins(lock("torch torchvision", *BUDGET, gpu="GTX 1080 Ti"))
     assert (locked["torch"], locked["torchvision"]) == ("2.14.1+cu126", "0.29.1+cu126")
+    assert published.paths() == published.paths("/pytorch/")
 
 
 def test_an_rtx_5090_on_driver_575(published, lock):
