@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import sqlite3
 import threading
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -55,19 +56,33 @@ class Cache:
                 return connect(path.absolute().as_uri())
         return connect(":memory:")
 
+    def _execute(self, statement: str, *values: object) -> list[Any]:
+        with self._lock:
+            try:
+                return self._db.execute(statement, values).fetchall()
+            except sqlite3.Error as error:
+                if (
+                    type(error) is sqlite3.DatabaseError
+                ):  # Damage. Its subclasses mean other things.
+                    self._db.close()
+                    with suppress(OSError):
+                        (self.folder / _FILE).unlink()
+                    self._db = self._open(self.folder / _FILE)
+                return []
+
     def get(self, kind: str, key: str) -> Any:
         """The stored value, or None."""
-        with suppress(sqlite3.Error, ValueError):
-            with self._lock:
-                query = "SELECT value FROM entry WHERE kind = ? AND key = ?"
-                rows = self._db.execute(query, (kind, key)).fetchall()
-            return json.loads(rows[0][0]) if rows else None
+        for (value,) in self._execute(
+            "SELECT value FROM entry WHERE kind = ? AND key = ?", kind, key
+        ):
+            with suppress(TypeError, ValueError, zlib.error):
+                return json.loads(value if isinstance(value, str) else zlib.decompress(value))
         return None
 
     def put(self, kind: str, key: str, value: object) -> None:
-        text = json.dumps(value, separators=(",", ":"))
-        with self._lock, suppress(sqlite3.Error):
-            self._db.execute("INSERT OR REPLACE INTO entry VALUES (?, ?, ?)", (kind, key, text))
+        # zlib's framing is here for its checksum, which SQLite lacks.
+        framed = zlib.compress(json.dumps(value, separators=(",", ":")).encode(), 0)
+        self._execute("INSERT OR REPLACE INTO entry VALUES (?, ?, ?)", kind, key, framed)
 
     def close(self) -> None:
         with self._lock:

@@ -64,8 +64,12 @@ SOURCES = [
     Option("no-vendor-indexes", None, "use only the indexes that pip would", SWITCH),
 ]
 POLICY = [
+    Option("extra", "NAME", "also lock this extra of a pyproject.toml", MANY),
+    Option("group", "NAME", "also lock this dependency group; or PATH:NAME", MANY),
     Option("constraint", "FILE", "a constraints file", MANY, "-c", is_path=True),
     Option("override", "FILE", "requirements that replace packages' own", MANY, is_path=True),
+    Option("no-binary", "NAMES", "take these projects, or :all:, as source", MANY),
+    Option("only-binary", "NAMES", "take these projects, or :all:, as wheels alone", MANY),
     Option("exclude-newer", "DATE", "ignore files published after this day or time"),
     Option("strict", None, "measure every file, taking no other evidence", SWITCH),
     Option("cpu-ok", "NAME", "accept this package without kernels for the target", MANY),

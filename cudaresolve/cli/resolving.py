@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import os
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cudaresolve.api import make_request
 from cudaresolve.cli import options, sources, targets
+from cudaresolve.cli.interrupts import promptly
 from cudaresolve.cli.progress import TerminalProgress
 from cudaresolve.formats.inputs import read_inputs
-from cudaresolve.index.http import without_credentials
+from cudaresolve.index.credentials import bare
 from cudaresolve.resolve.request import Request
 from cudaresolve.target.model import Target
 from cudaresolve.workspace import Workspace
@@ -22,7 +24,10 @@ _LOCAL_CHOICES = {"offline", "cache-dir", "max-download"}
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "files", nargs="*", metavar="FILE", help="the requirements (default: requirements.txt)"
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help="requirements files, a pyproject.toml, or - for stdin (default: requirements.txt)",
     )
     targets.add_flags(parser)
     sources.add_flags(parser)
@@ -30,17 +35,37 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def input_files(args: argparse.Namespace) -> list[str]:
-    return list(args.files or ["requirements.txt"])
+    if args.files:
+        return list(args.files)
+    wants_project = options.values(args, options.POLICY).extra or not os.path.exists(
+        "requirements.txt"
+    )
+    return [
+        "pyproject.toml"
+        if wants_project and os.path.exists("pyproject.toml")
+        else "requirements.txt"
+    ]
 
 
 @contextmanager
 def opened(args: argparse.Namespace) -> Iterator[tuple[Request, Workspace]]:
     policy = options.values(args, options.POLICY)
-    inputs = read_inputs(input_files(args), policy.constraint)
-    with Workspace(sources.settings(args), inputs.index, TerminalProgress()) as workspace:
+    settings = sources.settings(args)
+    inputs = read_inputs(
+        input_files(args),
+        policy.constraint,
+        overrides=policy.override,
+        extras=policy.extra,
+        groups=policy.group,
+        offline=settings.offline,
+    )
+    for option, given in (("no-binary", policy.no_binary), ("only-binary", policy.only_binary)):
+        inputs.restrict(option, ",".join(given))
+    with promptly(), Workspace(settings, inputs.index, TerminalProgress()) as workspace:
         request = make_request(
             inputs,
             workspace,
+            target=lambda: targets.target(args),
             exclude_newer=policy.exclude_newer,
             strict=policy.strict,
             cpu_ok=policy.cpu_ok,
@@ -58,10 +83,8 @@ def remake_command(args: argparse.Namespace, target: Target, *last: str) -> str:
     for option in recorded:
         value = getattr(given, option.dest)
         for item in filter(None, value if isinstance(value, list) else [value]):
-            name, equals, url = str(item).partition("=" if option.name == "mirror" else "\0")
-            text = name + equals + without_credentials(url) if equals else without_credentials(name)
-            words += [f"--{option.name}", *[text] * (item is not True)]
-    files = shlex.join(input_files(args))
+            words += [f"--{option.name}", *[bare(str(item))] * (item is not True)]
+    files = shlex.join(map(bare, input_files(args)))
     return " ".join(
         filter(None, ["cudaresolve lock", files, target.flags(), shlex.join([*words, *last])])
     )

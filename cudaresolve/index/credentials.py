@@ -77,7 +77,8 @@ class Credentials:
         if clean != url and (found := _USER_INFO.match(url)):
             user, _, password = self.expand(found[2]).partition(":")
             login = Login(unquote(user), unquote(password))
-            self._logins.setdefault(origin(clean), {})[clean] = login
+            plain = clean.removeprefix("git+")
+            self._logins.setdefault(origin(plain), {})[plain] = login
         return clean
 
     def expand(self, url: str) -> str:

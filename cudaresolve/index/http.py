@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import urljoin, urlsplit
+from weakref import WeakSet
 
 from cudaresolve.errors import UnfinishedError
 from cudaresolve.index.credentials import Credentials, bare, origin
@@ -28,6 +29,7 @@ MAX_BODY = 256 << 20
 
 _PASSING = {408, 429, 500, 502, 503, 504, 520, 527}
 _REDIRECTS = {301, 302, 303, 307, 308}
+_CLIENTS: WeakSet[Client] = WeakSet()
 
 
 class NetworkError(UnfinishedError):
@@ -57,6 +59,7 @@ class Client:
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._transport: Transport | None = None
+        _CLIENTS.add(self)
 
     def adopt(self, url: str) -> str:
         """Keep a URL's credentials for its own origin, and return the URL without them."""
@@ -102,7 +105,7 @@ class Client:
         """Wait before an attempt, counted from 0. Closing the client ends the wait and the work."""
         backoff = min(BACKOFF * 2 ** min(attempt - 2, 10), MAX_WAIT) if attempt > 1 else 0
         if self._closed.wait(max(backoff, at_least)):
-            raise NetworkError(f"the run ended before {url} was fetched")
+            raise UnfinishedError(f"the run ended before {url} was fetched")
 
     def _follow(
         self, transport: Transport, url: str, headers: Mapping[str, str]
@@ -156,6 +159,11 @@ class Client:
         self._closed.set()
         if self._transport:
             self._transport.close()
+
+
+def close_every_client() -> None:
+    for client in list(_CLIENTS):
+        client.close()
 
 
 def _read(url: str, response: requests.Response) -> requests.Response:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 import re
 import tempfile
 import weakref
@@ -29,6 +30,8 @@ def local_path(url: str) -> Path:
 
 
 def archive_at(client: Client, url: str) -> Archive:
+    if url.startswith("git+"):
+        return LocalArchive(Path(os.devnull))  # A repository has no bytes of its own to download.
     return LocalArchive(local_path(url)) if url.startswith("file:") else RemoteArchive(client, url)
 
 

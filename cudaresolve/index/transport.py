@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import base64
 import os
+import socket
 import ssl
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
+from weakref import WeakSet
 
 import requests
 from requests.adapters import HTTPAdapter
@@ -35,6 +38,27 @@ class _Route(HTTPAdapter):
         super().__init__(pool_maxsize=size)
         self.proxies = proxies
         self._context = context
+        self._sockets: WeakSet[socket.socket] = WeakSet()
+
+    def get_connection_with_tls_context(self, *args: Any, **kwargs: Any) -> Any:
+        pool: Any = super().get_connection_with_tls_context(*args, **kwargs)
+        if "ConnectionCls" not in vars(pool):
+            sockets, base = self._sockets, type(pool).ConnectionCls
+
+            def connect(connection: Any) -> None:
+                base.connect(connection)
+                sockets.add(connection.sock)
+
+            pool.ConnectionCls = type(base.__name__, (base,), {"connect": connect})
+        return pool
+
+    def close(self) -> None:
+        """Also wakes each thread that is waiting for this server, so that the process can end."""
+        with suppress(RuntimeError):  # A connection was made meanwhile.
+            for connection in list(self._sockets):
+                with suppress(OSError, TypeError):
+                    socket.socket.shutdown(connection, socket.SHUT_RDWR)
+        super().close()
 
     def build_connection_pool_key_attributes(
         self, request: Any, verify: Any, cert: Any = None

@@ -31,7 +31,7 @@ class Workers:
 
     def _serve(self) -> None:
         while (work := self._queue.get()) and not self._closed:
-            with suppress(Exception):
+            with suppress(BaseException):  # It may be the Ctrl-C that another thread met.
                 work()
             self._idle.release()
 

@@ -1,0 +1,236 @@
+"""Requirements given by URL, path or repository, each as the only release of its project."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import dataclass
+from urllib.parse import parse_qs, quote, unquote, urlsplit
+
+from packaging.requirements import Requirement
+from packaging.utils import InvalidName, canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from cudaresolve.errors import CudaResolveError, InputError, UnfinishedError
+from cudaresolve.index.credentials import inert
+from cudaresolve.index.dependencies import applicable
+from cudaresolve.index.files import File, Release, normalize, version_in
+from cudaresolve.index.git import GitUrl, Remote
+from cudaresolve.index.metadata import Metadata
+from cudaresolve.index.remote import RemoteArchive, local_path
+from cudaresolve.resolve.request import Line
+from cudaresolve.target.host import Host
+from cudaresolve.workspace import Workspace
+
+
+@dataclass(eq=False)
+class Location:
+    """The source of a release that no index lists."""
+
+    url: str
+
+    def releases(self, project: str) -> list[Release]:
+        return []
+
+
+@contextmanager
+def _placed(line: Line) -> Iterator[None]:
+    try:
+        yield
+    except CudaResolveError as error:
+        error.details += (f"required by {line.origin}",)
+        raise
+
+
+class Direct:
+    """Gathers the releases. A line whose marker leaves out the target is never fetched."""
+
+    def __init__(self, workspace: Workspace, host: Host, editable: Collection[str]):
+        self.releases: dict[str, Release] = {}
+        self.editable: set[str] = set()
+        self._workspace = workspace
+        self._repository = workspace.repository
+        self._host = host
+        self._editable_urls = editable
+        self._lines: dict[str, Line] = {}
+        self._overridden: set[str] = set()
+
+    def settle(self, lines: Iterable[Line], overriding: bool = False) -> list[Line]:
+        """The lines with names and without logins. An overriding URL outranks any other."""
+        settled = []
+        for line in lines:
+            marker = line.requirement.marker
+            if not line.requirement.url:
+                settled.append(line)
+            elif not marker or marker.evaluate({**self._host.markers, "extra": ""}):
+                with _placed(line):
+                    settled.append(self._add(line, overriding))
+        return settled
+
+    def requirements_of(self, project: Line) -> list[Line]:
+        """What a folder requires, without the project itself."""
+        with _placed(project):
+            metadata = self._metadata(self._file(project))
+        extras = set(map(normalize, project.requirement.extras))
+        if unknown := extras - set(map(normalize, metadata.extras)):
+            details = [f"it has: {', '.join(metadata.extras) or 'none'}"]
+            raise InputError(f"{project.file} has no extra {min(unknown)!r}", details=details)
+        return [Line(found, project.file) for found in self._required(metadata, extras)]
+
+    def follow(self, lines: Iterable[Line]) -> None:
+        """Admit the URLs that such a project itself requires: the user has chosen to trust it."""
+        todo = [line for line in lines if line.requirement.url]
+        seen = set()
+        for line in todo:
+            key = (line.name, frozenset(line.requirement.extras))
+            file = self.releases[line.name].files[0]
+            if key in seen or (file.is_wheel and self._host.rank(file.tag) is None):
+                continue
+            seen.add(key)
+            for found in self._required(self._metadata(file), line.requirement.extras):
+                if found.url:
+                    todo.append(inner := Line(copy(found), f"{line.name} ({line.origin})"))
+                    inner.requirement.url = inert(found.url)
+                    if inner.name not in self.releases:
+                        with _placed(inner):
+                            if "file:" in found.url[:9] and "file:" not in file.url[:9]:
+                                raise InputError(f"{line.name} names a file on this machine")
+                            self._add(inner, overriding=False)
+
+    def _required(self, metadata: Metadata, extras: Iterable[str]) -> list[Requirement]:
+        found: dict[Requirement, None] = {}
+        todo = ["", *sorted(map(normalize, extras))]
+        for extra in todo:
+            try:
+                requirements = applicable(metadata, self._host.markers, extra)
+            except ValueError as error:
+                text = f"{metadata.name} has a requirement that is not valid"
+                raise UnfinishedError(text, details=str(error).splitlines()[:1]) from error
+            for requirement in map(copy, requirements):
+                requirement.marker = None
+                if normalize(requirement.name) == normalize(metadata.name):
+                    todo += sorted(set(map(normalize, requirement.extras)) - set(todo))
+                else:
+                    found[requirement] = None
+        return list(found)
+
+    def _metadata(self, file: File) -> Metadata:
+        catalog = self._workspace.catalog
+        record = file.is_wheel and catalog.record(_project_of(file), file.sha256 or "")
+        return record.metadata if record else self._repository.metadata(file, self._host.python)
+
+    def _add(self, line: Line, overriding: bool) -> Line:
+        file = self._file(line)
+        is_editable = line.requirement.url in self._editable_urls
+        if is_editable and (file.sha256 or file.is_wheel):
+            raise InputError(f"-e takes a folder or a repository, and {file.filename} is neither")
+        name, version = self._identify(file, line)
+        given = line.requirement
+        requirement = Requirement(given.name or name)
+        requirement.extras, requirement.marker, requirement.url = (
+            given.extras,
+            given.marker,
+            file.url,
+        )
+        line = line._replace(requirement=requirement)
+        if line.name != name:
+            raise InputError(f"{file.url} holds {name}, not {line.name}")
+        if name not in self.releases or overriding:
+            self.releases[name] = Release(name, version, Location(file.url), lambda: [file])
+            self._lines[name] = line
+            self._overridden.update([name] * overriding)
+        elif self.releases[name].files[0].url != file.url and name not in self._overridden:
+            raise InputError(
+                f"{name} is given two different locations",
+                details=[f"{x.origin}: {x.requirement.url}" for x in (self._lines[name], line)],
+            )
+        if is_editable:
+            self.editable.add(name)
+        return line
+
+    def _identify(self, file: File, line: Line) -> tuple[str, Version]:
+        if file.is_wheel:
+            return parse_wheel_filename(file.filename)[:2]
+        if line.name in self._repository.may_leave_isolation:
+            self._repository.may_leave_isolation.add(file.url)
+        metadata = self._metadata(file)
+        try:
+            return canonicalize_name(metadata.name, validate=True), Version(metadata.version)
+        except (InvalidName, InvalidVersion) as error:
+            raise InputError(f"{file.url} has no valid name and version: {error}") from error
+
+    def _file(self, line: Line) -> File:
+        client = self._workspace.client
+        address, _, fragment = client.adopt(line.requirement.url or "").partition("#")
+        given = {key: values[0] for key, values in parse_qs(fragment).items()}
+        inner = f"#subdirectory={quote(given['subdirectory'])}" if "subdirectory" in given else ""
+        hashes = {given["sha256"].lower()} if "sha256" in given else set(line.hashes)
+        filename = unquote(urlsplit(address).path.rstrip("/").rpartition("/")[2])
+        if address.startswith("file:") and not local_path(address).exists():
+            hint = "as in pip, a path is taken from the working folder"
+            raise InputError(f"{local_path(address)} does not exist", hints=[hint])
+        if address.startswith("git+") or (address[:5] == "file:" and local_path(address).is_dir()):
+            if hashes:
+                raise InputError("a folder or a repository has no hash to check")
+            return File(
+                filename, (self._pinned(address) if address[:4] == "git+" else address) + inner
+            )
+        if not address.startswith(("http://", "https://", "file:")):
+            raise InputError(f"{address.partition(':')[0]}: URLs cannot be locked")
+        file = File(filename, address + inner)
+        if file.is_wheel and not _is_wheel_name(filename):
+            raise InputError(f"{filename} is not a valid name for a wheel")
+        if file.is_wheel and self._host.rank(file.tag) is None:
+            return file  # The search will say why, with no download.
+        sha256 = self._digest(file, hashes)
+        if hashes and sha256 not in hashes & (line.hashes or hashes):
+            raise InputError(f"{filename} has the sha256 {sha256}, which is not the one given")
+        return file._replace(sha256=sha256)
+
+    def _pinned(self, address: str) -> str:
+        url, workspace = GitUrl.parse(address), self._workspace
+        if url.is_pinned:
+            return str(url)
+        commit = workspace.cache.get("commit", address) if workspace.settings.offline else None
+        commit = commit or Remote(url, workspace.client).commit()
+        workspace.cache.put("commit", address, commit)
+        return str(url._replace(ref=commit))
+
+    def _digest(self, file: File, stated: Collection[str]) -> str | None:
+        """Of the bytes at the URL. They are fetched again only where they may have changed."""
+        workspace = self._workspace
+        archive = self._repository.archive(file._replace(url=file.url.partition("#")[0]))
+        if not isinstance(archive, RemoteArchive):
+            digest = hashlib.sha256()
+            for chunk in archive.chunks():
+                digest.update(chunk)
+            return digest.hexdigest()
+        for sha256 in stated:
+            record = workspace.catalog.record(_project_of(file), sha256)
+            if record and record.filename == file.filename:
+                return sha256
+        kept = workspace.cache.get("digest", file.url)
+        if kept and (workspace.settings.offline or kept["sha256"] in stated):
+            return str(kept["sha256"])
+        version = archive.version()
+        if kept and version and version == kept["version"]:
+            return str(kept["sha256"])
+        if file.is_wheel:
+            found: str | None = workspace.catalog.measure(file).sha256
+        else:
+            found = self._repository.source_info(file).sha256
+        workspace.cache.put("digest", file.url, {"sha256": found, "version": version})
+        return found
+
+
+def _project_of(file: File) -> str:
+    return normalize(file.filename.partition("-")[0])
+
+
+def _is_wheel_name(filename: str) -> bool:
+    try:
+        return bool(version_in(filename, parse_wheel_filename(filename)[0]))
+    except ValueError:
+        return False
