@@ -98,7 +98,9 @@ def _check(file: Path, path: str, args: argparse.Namespace) -> dict[str, Any]:
             f" {target.host.python_label}",
             hints=["name the Python that it is installed with in --python-version"],
         )
-    policy = replace(_policy(args, recorded), no_binary=lock.no_binary)
+    policy = replace(
+        _policy(args, recorded), no_binary=lock.no_binary, only_binary=lock.only_binary
+    )
     with Workspace(sources.settings(args), lock.index, TerminalProgress()) as workspace:
         report = check(lock, target, workspace, policy)
         if not args.json:

@@ -37,9 +37,17 @@ def run(args: argparse.Namespace) -> int:
     lock, path = lock_and_write(args)
     say("")
     # The lock has no logins, so they are read again from where the user gave them.
-    inputs = read_inputs([name for name in resolving.input_files(args) if name != "-"])
-    settings = sources.settings(outputs.one_job(args).args)
-    urls = [line.requirement.url for line in inputs.requirements if line.requirement.url]
+    chosen = outputs.one_job(args).args
+    policy, settings = options.values(chosen, options.POLICY), sources.settings(chosen)
+    inputs = read_inputs(
+        resolving.input_files(chosen),
+        policy.constraint,
+        overrides=policy.override,
+        groups=policy.group,
+        offline=settings.offline,
+    )
+    lines = [*inputs.requirements, *inputs.constraints, *inputs.overrides]
+    urls = [line.requirement.url for line in lines if line.requirement.url]
     urls += [url for _, url in settings.mirrors]
     with Workspace(settings, inputs.index.over(lock.index), TerminalProgress()) as workspace:
         built = install(lock, path, environment, installer, workspace, urls=urls, announce=say)

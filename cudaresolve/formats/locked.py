@@ -78,7 +78,7 @@ class LockFile:
     no_deps: bool = False
     """Whether the lock says that it is installed with --no-deps."""
     no_binary: frozenset[str] = frozenset()
-    """The projects that it has built from source, or ``:all:``."""
+    only_binary: frozenset[str] = frozenset()
     requires_python: str | None = None
     extras: frozenset[str] = frozenset()
     groups: frozenset[str] = frozenset()

@@ -9,7 +9,17 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from tests.installing import TAG, Venv, add_kernels, add_sdist, on_linux, require
+from tests.installing import (
+    TAG,
+    Venv,
+    add_kernels,
+    add_sdist,
+    commit,
+    make_project,
+    needs_git,
+    on_linux,
+    require,
+)
 from tests.support import ROOT, binary, make_wheel
 
 pytestmark = on_linux
@@ -231,3 +241,18 @@ def test_the_toolchain_is_checked_before_anything_is_installed(index, venv, inst
     assert result.code == 1
     assert "nvcc" in result.err
     assert not venv.installed()
+
+
+@both
+@needs_git
+def test_a_lock_with_a_folder_and_a_repository(index, venv, install, cli, installer):
+    add_kernels(index)
+    make_project("app", "mine", requires=["kerns"])
+    make_project("repository", "theirs")
+    commit("repository")
+    require("-e ./app", f"git+{Path('repository').absolute().as_uri()}")
+    result = install(installer=installer)
+    assert result.code == 0, result.err
+    assert set(venv.installed()) == {"kerns", "mine", "theirs"}
+    assert cli("check", "--gpu", "A100").code == 0
+    assert cli("check", "--gpu", "T4").code == 1

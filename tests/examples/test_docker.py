@@ -101,6 +101,7 @@ def test_the_build_locks_for_the_profile_and_the_start_checks_the_real_gpu(image
     refused = image.start("GTX 1080", "550", VERSION)
     assert (refused.returncode, refused.stdout) == (1, "")
     assert "GTX 1080" in refused.stderr
+    assert image.run([*image.start_with, "true"], CUDA_VISIBLE_DEVICES="-1").returncode == 2
 
 
 def test_a_committed_lock_is_checked_and_installed(image, cli):
