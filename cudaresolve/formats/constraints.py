@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections.abc import Sequence
 
 from cudaresolve.formats import requirements_lock
-from cudaresolve.formats.places import Place, bound_requirement
+from cudaresolve.formats.places import Place, bound_requirement, path_word
 from cudaresolve.formats.steering import Steering
 from cudaresolve.resolve.result import Lock, Pin
 
@@ -14,7 +15,7 @@ from cudaresolve.resolve.result import Lock, Pin
 def dumps(
     lock: Lock, command: str | None, filename: str, steering: Steering, inputs: Sequence[str] = ()
 ) -> str:
-    files = [word for name in inputs for word in ("-r", name)]
+    files = [word for name in inputs for word in _input(name)]
     install = shlex.join(["pip", "install", "-c", filename, *files, *steering.additions])
     return requirements_lock.joined(
         requirements_lock.header(lock, "constraints", command, [install]),
@@ -26,6 +27,13 @@ def dumps(
         ),
         requirements_lock.builds(lock),
     )
+
+
+def _input(name: str) -> list[str]:
+    """pip reads a project's requirements only by installing its folder."""
+    folder, file = os.path.split(name)
+    is_project = file in ("pyproject.toml", "setup.py", "setup.cfg")
+    return [path_word(folder or ".")] if is_project else ["-r", name]
 
 
 def _constraint(pin: Pin, steering: Steering) -> str:

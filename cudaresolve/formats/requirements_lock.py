@@ -38,6 +38,8 @@ def install_steps(lock: Lock, path: str | PathLike[str]) -> list[list[str]]:
     # Left to follow dependencies, an installer would start a build, or fetch a moving branch.
     no_deps = not hashed or any(pin.to_build for pin in lock.pins)
     flags = [*["--require-hashes"] * hashed, *["--no-deps"] * no_deps, *lock.pip_flags]
+    if not hashed and fspath(path).endswith(".toml"):
+        flags.append("--no-require-hashes")  # The hashes that are there are still checked.
     return [[*dict.fromkeys(flags), "-r", fspath(path)]]
 
 
