@@ -98,17 +98,19 @@ def read_inputs(
         for names, lines in ((constraints, inputs.constraints), (overrides, inputs.overrides)):
             for name in names:
                 reader.read(name, lines)
+    if files and not (inputs.requirements or inputs.projects):
+        inputs.warnings.append(f"there is no requirement in {', '.join(map(bare, files))}")
     return inputs
 
 
 def _is_project(name: str) -> bool:
-    return name.endswith(".toml") or os.path.basename(name) in ("setup.py", "setup.cfg")
+    return name.lower().endswith(".toml") or os.path.basename(name) in ("setup.py", "setup.cfg")
 
 
 def _read_project(inputs: Inputs, name: str, extras: Sequence[str], has_groups: bool) -> None:
     from cudaresolve.formats.input_project import Project
 
-    if name.endswith(".toml"):
+    if name.lower().endswith(".toml"):
         project = Project(name)
         for redirected in project.redirected():
             inputs.warnings.append(

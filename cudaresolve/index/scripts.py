@@ -71,12 +71,15 @@ class Script:
         return UNKNOWN
 
     def reached(self) -> Iterator[ast.AST]:
-        """Every node but those in a branch that is known not to be taken."""
-        todo: list[ast.AST] = [self._tree]
+        """Every node but those in a branch that is not taken, or a function that is not named."""
+        uncalled = {n.name: n for n in self._tree.body if isinstance(n, ast.FunctionDef)}
+        todo: list[ast.AST] = [n for n in self._tree.body if not isinstance(n, ast.FunctionDef)]
         while todo:
             node = todo.pop()
             yield node
-            if isinstance(node, ast.If) and (test := self.value(node.test)) is not UNKNOWN:
+            if isinstance(node, ast.Name) and node.id in uncalled:
+                todo.append(uncalled.pop(node.id))
+            elif isinstance(node, ast.If) and (test := self.value(node.test)) is not UNKNOWN:
                 todo += node.body if test else node.orelse
             else:
                 todo += ast.iter_child_nodes(node)

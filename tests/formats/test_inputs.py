@@ -185,3 +185,8 @@ def test_the_later_of_no_binary_and_only_binary_wins():
 def test_an_option_without_effect_is_not_dropped_in_silence(run):
     Path("requirements.txt").write_text("beta --config-settings a=b")
     assert "warning: requirements.txt:1: --config-settings is not kept" in run().err
+
+
+def test_nor_is_an_empty_file(run):
+    Path("requirements.txt").touch()
+    assert "warning: there is no requirement in requirements.txt" in run().err

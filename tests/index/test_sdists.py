@@ -1,4 +1,5 @@
 import io
+import os
 import sys
 import tarfile
 import zipfile
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from cudaresolve.binaries import archive
+from cudaresolve.index.building import interpreter
 from cudaresolve.index.compiling import compiles_cuda
 from cudaresolve.index.sdists import survey
 from tests.index.making import add_sdist, dynamic, pkg_info, require_login, static, tarball, write
@@ -76,6 +78,15 @@ def test_a_build_sees_the_users_packages_only_with_allow_build(index, lock, monk
     assert "tool==1.0" in lock("tool", "--allow-build", "tool").out
 
 
+@pytest.mark.skipif(os.name == "nt", reason="the stand-in is a script")
+def test_a_build_prefers_a_python_of_the_targets_series(tmp_path, monkeypatch):
+    stand_in = write(tmp_path / "bin", {"python3.98": "#!/bin/sh\necho 3.98.1"}) / "python3.98"
+    stand_in.chmod(0o755)
+    monkeypatch.setenv("PATH", str(stand_in.parent), prepend=os.pathsep)
+    assert interpreter("3.98") == (stand_in, "3.98.1")
+    assert interpreter("3.97") == interpreter.__wrapped__(None)
+
+
 def test_cuda_source_is_refused_or_admitted_but_never_built(index, lock):
     files = {
         "setup.py": EXTENSION + "setup(ext_modules=[CUDAExtension('k', ['csrc/k.cu'])])",
@@ -116,6 +127,8 @@ def cmake(text):
         (guarded("not SKIP", "SKIP = os.getenv('SKIP', 'FALSE') == 'TRUE'"), True),
         (guarded("ON", "ON = False\nif found(): ON = True"), True),
         (guarded("os.getenv('BUILD', '0') == '1'"), False),
+        (KERNEL | {"setup.py": "def f(): CUDAExtension()\nif found(): f()"}, True),
+        (KERNEL | {"setup.py": "def f(): CUDAExtension()\nif os.getenv('BUILD'): f()"}, False),
         (guarded("int(os.environ.get('BUILD', 0)) and found()"), False),
         (guarded("'--cuda_ext' in sys.argv"), False),
         (KERNEL | {"setup.py": "setup(package_data={'': ['*.cu']})"}, False),
