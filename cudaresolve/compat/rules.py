@@ -73,6 +73,7 @@ def _specifier(text: str) -> SpecifierSet:
     return SpecifierSet(text, prereleases=True)
 
 
+@cache
 def rules_for(project: str, version: Version | None, platform: str) -> Rules:
     """With no version, only the rows that hold for every version apply."""
     merged: dict[str, Any] = {"curated": is_curated(project)}

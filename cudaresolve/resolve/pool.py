@@ -293,7 +293,10 @@ class Pool:
         return build.file.is_pure and bool(build.file.sha256) and not self.request.strict
 
     def examine(self, build: Build) -> Build:
-        """Read as much of a pending build as it takes to judge it, and return it anew."""
+        """Read as much of a pending build as it takes to judge it.
+
+        Returns the same object where it proves to be as harmless as the search took it to be.
+        """
         file = build.file
         if not file.is_wheel:
             self._found[file] = _NOTHING
@@ -304,5 +307,11 @@ class Pool:
             self._found[file] = _NOTHING
         else:
             self.catalog.measure(file)
-        self._builds[file] = self._assess(build.release, file)
+        read = self._assess(build.release, file)
+        contents = read.package.contents
+        plain = contents and not (contents.binaries or read.package.rules.curated)
+        if plain and build.pending and not (read.verdict.problems or self._escapes(read)):
+            vars(build).update(vars(read))
+        else:
+            self._builds[file] = read
         return self._builds[file]

@@ -27,7 +27,6 @@ from cudaresolve.resolve.causes import Cause, Clash, Defect, Demand, Exhausted, 
 from cudaresolve.resolve.model import Candidate, Need
 from cudaresolve.resolve.provider import Provider
 
-MAX_ROUNDS = 200_000
 _MAX_POSTPONEMENTS = 4
 
 Blame = frozenset[Candidate]
@@ -69,11 +68,11 @@ class Search(Resolution[Need, Candidate, str]):
         self._attempts: list[tuple[Candidate, _ConflictError]] = []
         self._return_to: Candidate | None = None
 
-    def run(self) -> dict[str, Candidate]:
+    def run(self, max_rounds: int) -> dict[str, Candidate]:
         """Raises `ImpossibleError`, or resolvelib's `ResolutionTooDeep` on giving up."""
         self.provider.warm(self.roots)
         try:
-            return dict(self.resolve(self.roots, MAX_ROUNDS).mapping)
+            return dict(self.resolve(self.roots, max_rounds).mapping)
         except _ConflictError as conflict:
             raise ImpossibleError(conflict.cause) from None
 

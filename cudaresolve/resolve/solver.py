@@ -22,7 +22,7 @@ from cudaresolve.resolve import needs, widening
 from cudaresolve.resolve.model import Build, Candidate, Need
 from cudaresolve.resolve.pool import Pool
 from cudaresolve.resolve.request import Line, Request
-from cudaresolve.resolve.search import MAX_ROUNDS, ImpossibleError, Search
+from cudaresolve.resolve.search import ImpossibleError, Search
 from cudaresolve.resolve.variants import VariantProvider, unsettled
 from cudaresolve.target import cuda
 from cudaresolve.target.model import Target
@@ -30,6 +30,8 @@ from cudaresolve.vendors.network import OutageError
 from cudaresolve.workspace import Workspace
 
 SMALL_WHEEL = 40_000_000
+MAX_ROUNDS = 200_000
+FRUGAL_ROUNDS = 3_000
 
 
 class Root(NamedTuple):
@@ -56,7 +58,7 @@ class Solution:
 
 
 class Solver:
-    """A `frugal` solver passes over large unread files, where the usual one downloads them."""
+    """A `frugal` solver, as for a hint, gives up sooner and passes over large unread files."""
 
     def __init__(
         self,
@@ -181,27 +183,30 @@ class Solver:
     def _search(self, roots: Sequence[Root]) -> Solution:
         wanted = [need for root in roots for need in needs.written(root.requirement, root.line)]
         search = Search(self.provider, wanted)
+        rounds = FRUGAL_ROUNDS if self._frugal else MAX_ROUNDS
         try:
-            return Solution(roots, search.run(), search)
+            return Solution(roots, search.run(rounds), search)
         except ResolutionTooDeep:
             raise UnfinishedError(
-                f"the search gave up after {MAX_ROUNDS:,} steps; a lock may still exist",
+                f"the search gave up after {rounds:,} steps; a lock may still exist",
                 hints=[f"narrow the range of {search.most_troubled()}, which was tried most"],
             ) from None
 
     def _examine(self, pending: list[Build]) -> bool:
-        """Read small files together, and large ones singly while the answer still stands."""
+        """Read small files together, and large ones singly while the answer still stands.
+
+        Returns whether anything was learned that calls for another search.
+        """
         sizes = {build: self.pool.download_size(build) for build in pending}
         small = [build for build in pending if sizes[build] <= SMALL_WHEEL]
-        if small:
-            with ThreadPoolExecutor(8) as threads:
-                if any(
-                    build.verdict.problems for build in list(threads.map(self.pool.examine, small))
-                ):
-                    return True
-        for build in (build for build in pending if sizes[build] > SMALL_WHEEL):
+        with ThreadPoolExecutor(8) as threads:
+            read = list(threads.map(self.pool.examine, small))
+        if any(build.verdict.problems for build in read):
+            return True
+        large = [build for build in pending if sizes[build] > SMALL_WHEEL]
+        for build in large:
             if self._frugal:
                 self.pool.pass_over(build)
             elif self.pool.examine(build).package.uses_gpu:
                 break
-        return bool(pending)
+        return bool(large) or read != small
