@@ -53,6 +53,8 @@ class Workspace:
     ):
         self.settings = settings
         self.progress = progress or Progress()
+        self.commits: dict[str, str] = {}
+        """For each git URL that names no commit: the one that is, or is to be, used."""
         pip = index_settings.pip_configuration()
         self.stated = settings.index.over(from_files or IndexOptions())
         """The options given for this run, without those of pip's configuration."""

@@ -131,6 +131,8 @@ def _make(job: Job) -> _Made:
     else:
         writer = pylock.dumps if job.format == "pylock" else requirements_lock.dumps
         text = writer(lock, command, job.filename)
+    if job.format in ("requirements", "pylock"):
+        text = existing_lock.with_branches(text, lock, workspace.commits)
     return _Made(job, lock, text, old)
 
 

@@ -60,8 +60,9 @@ def opened(job: Job, old: Existing | None, target: Target) -> Iterator[tuple[Req
     """The job's request, preferring the pins that are to stay."""
     asked = moved(job.args)
     names = {line.name for line in asked}
-    kept = old.versions if old and not getattr(job.args, "upgrade", False) else {}
-    with resolving.opened(job.args) as (request, workspace):
+    old = None if getattr(job.args, "upgrade", False) else old
+    kept = old.versions if old else {}
+    with resolving.opened(job.args, old.commits(names) if old else None) as (request, workspace):
         request = replace(
             request,
             constraints=(*request.constraints, *(a for a in asked if a.requirement.specifier)),

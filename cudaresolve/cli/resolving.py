@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from cudaresolve.api import make_request
@@ -48,7 +48,10 @@ def input_files(args: argparse.Namespace) -> list[str]:
 
 
 @contextmanager
-def opened(args: argparse.Namespace) -> Iterator[tuple[Request, Workspace]]:
+def opened(
+    args: argparse.Namespace, commits: Mapping[str, str] | None = None
+) -> Iterator[tuple[Request, Workspace]]:
+    """`commits` are those at which git URLs are to stay."""
     policy = options.values(args, options.POLICY)
     settings = sources.settings(args)
     inputs = read_inputs(
@@ -62,6 +65,7 @@ def opened(args: argparse.Namespace) -> Iterator[tuple[Request, Workspace]]:
     for option, given in (("no-binary", policy.no_binary), ("only-binary", policy.only_binary)):
         inputs.restrict(option, ",".join(given))
     with promptly(), Workspace(settings, inputs.index, TerminalProgress()) as workspace:
+        workspace.commits.update(commits or {})
         request = make_request(
             inputs,
             workspace,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +14,11 @@ from cudaresolve.data import parse_toml
 from cudaresolve.errors import InputError
 from cudaresolve.formats import requirements_lock, uv_table
 from cudaresolve.formats.pins import read_pins
+from cudaresolve.index.git import GitUrl
 from cudaresolve.resolve.result import Lock
 
 _FORMAT = re.compile(r"^# cudaresolve [a-z ]+, format (\d+)", re.MULTILINE)
+_FOLLOWS = re.compile(r"^# follows: (\S+) (.+) at ([0-9a-f]{40})$", re.MULTILINE)
 _COMMENT = re.compile(r"^\s*#(?! build: |\s+(toolkit|variables|then): ).*", re.MULTILINE)
 
 
@@ -28,6 +30,21 @@ class Existing:
     """With those of the pins that show no version."""
     elsewhere: frozenset[str] = frozenset()
     """Those that the default index cannot have supplied."""
+
+    def commits(self, moving: Collection[str]) -> dict[str, str]:
+        """By the git URL that the user gave."""
+        found = _FOLLOWS.findall(self.text)
+        return {address: commit for name, address, commit in found if name not in moving}
+
+
+def with_branches(text: str, lock: Lock, commits: Mapping[str, str]) -> str:
+    """Note in a lock's header which branch or tag each commit was taken from."""
+    names = {pin.files[0].url.partition("#")[0]: pin.name for pin in lock.pins}
+    header, gap, rest = text.partition("\n\n")
+    for address, commit in sorted(commits.items()):
+        if name := names.get(str(GitUrl.parse(address)._replace(ref=commit))):
+            header += "\n" + requirements_lock.comment(f"follows: {name} {address} at {commit}")
+    return header + gap + rest
 
 
 def read(path: Path, kind: str) -> Existing | None:

@@ -193,9 +193,12 @@ class Direct:
         url, workspace = GitUrl.parse(address), self._workspace
         if url.is_pinned:
             return str(url)
+        if kept := workspace.commits.get(address):
+            return str(url._replace(ref=kept))
         commit = workspace.cache.get("commit", address) if workspace.settings.offline else None
         commit = commit or Remote(url, workspace.client).commit()
         workspace.cache.put("commit", address, commit)
+        workspace.commits[address] = commit
         return str(url._replace(ref=commit))
 
     def _digest(self, file: File, stated: Collection[str]) -> str | None:

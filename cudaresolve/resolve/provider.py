@@ -76,7 +76,9 @@ class Provider(AbstractProvider[Need, Candidate, str]):
 
     def metadata(self, build: Build) -> Metadata:
         record = self.pool.catalog.shipped(build.name, build.file)
-        return record.metadata if record else self.pool.repository.metadata(build.file)
+        if record:
+            return record.metadata
+        return self.pool.repository.metadata(build.file, self.pool.target.host.python)
 
     def get_dependencies(self, candidate: Candidate) -> list[Need]:
         found = self._look_up(candidate)

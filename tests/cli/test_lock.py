@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from cudaresolve.formats.pins import read_pins
-from tests.installing import add_kernels, require
+from tests.installing import add_kernels, commit, make_project, needs_git, require
 from tests.support import HOST
 from tests.vendors.hosts import Hosts
 
@@ -207,3 +207,19 @@ def test_an_outage_does_not_move_a_vendors_pin(index, serve, relock, monkeypatch
         result = relock(*flags, *more)
         assert result.code == 3 and "torch 2.10.0+cu128 still fits" in result.err
     assert relock(*flags, "-U").code == 0 and pins(output)["torch"] == "2.7.1"
+
+
+@needs_git
+@pytest.mark.parametrize("output", OUTPUTS[:2])
+def test_a_commit_stays_until_it_is_moved(index, relock, output):
+    make_project("../repository", "fromgit")
+    first = commit("../repository")
+    require(f"fromgit @ git+{Path('../repository').resolve().as_uri()}")
+    assert relock("-o", output).code == 0
+    make_project("../repository", "fromgit", "2.0")
+    second = commit("../repository")
+    assert relock("-o", output, "--check").code == 0
+    assert relock("-o", output).code == 0 and first in Path(output).read_text()
+    assert relock("-o", output, "-P", "fromgit").code == 0 and second in Path(output).read_text()
+    require(f"fromgit @ git+{Path('../repository').resolve().as_uri()}@{first}")
+    assert relock("-o", output).code == 0 and second not in Path(output).read_text()

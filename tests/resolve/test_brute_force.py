@@ -46,7 +46,7 @@ class Graph:
         files = {v: File(f"{project}-{v}-py3-none-any.whl", "", "0" * 64, size=1) for v in VERSIONS}
         return [Release(project, Version(str(v)), self, lambda f=f: [f]) for v, f in files.items()]
 
-    def metadata(self, file):
+    def metadata(self, file, python=()):
         name, version = file.filename.split("-")[:2]
         groups = self.requires[name, int(version)]
         texts = [*map(str, groups[""]), *(f'{r}; extra == "x"' for r in groups["x"])]
