@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import sys
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -207,7 +208,7 @@ PROJECT = '# Mine.\n[project]\nname = "demo"\nversion = "0"\ndependencies = ["ap
 
 
 def uv_locked():
-    done = uv("lock", "--python", HERE[1], "--no-python-downloads")
+    done = uv("lock", "--python", sys.executable, "--no-python-downloads")
     assert done.returncode == 0, done.stderr
     return {package["name"]: package for package in read_toml(Path("uv.lock"))["package"]}
 
