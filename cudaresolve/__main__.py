@@ -1,5 +1,3 @@
-import sys
+from cudaresolve.cli import program
 
-from cudaresolve.cli import main
-
-sys.exit(main())
+program()

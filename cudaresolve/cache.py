@@ -1,4 +1,4 @@
-"""The user's cache: one SQLite file of JSON values, safe to share between runs and to delete.
+"""The user's cache: one SQLite file, safe to share between runs and to delete.
 
 The cache only saves work. Where it is read-only, full or damaged, a run goes on without it.
 """
@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-_FILE = "cache-1.sqlite"
+_FILE = "cache-2.sqlite"
 
 
 def default_cache_dir() -> Path:
@@ -35,10 +35,11 @@ class Cache:
                 address, timeout=10, isolation_level=None, check_same_thread=False, uri=True
             )
             try:
+                db.execute("PRAGMA page_size = 16384")
                 db.execute("PRAGMA synchronous = OFF")
                 db.execute(
                     "CREATE TABLE IF NOT EXISTS entry"
-                    " (kind TEXT, key TEXT, value TEXT, PRIMARY KEY (kind, key))"
+                    " (kind TEXT, key TEXT, crc INTEGER, value BLOB, PRIMARY KEY (kind, key))"
                 )
             except sqlite3.Error:
                 db.close()
@@ -61,28 +62,32 @@ class Cache:
             try:
                 return self._db.execute(statement, values).fetchall()
             except sqlite3.Error as error:
-                if (
-                    type(error) is sqlite3.DatabaseError
-                ):  # Damage. Its subclasses mean other things.
+                # This very class means damage. Its subclasses mean other things.
+                if type(error) is sqlite3.DatabaseError:
                     self._db.close()
                     with suppress(OSError):
                         (self.folder / _FILE).unlink()
                     self._db = self._open(self.folder / _FILE)
                 return []
 
-    def get(self, kind: str, key: str) -> Any:
-        """The stored value, or None."""
-        for (value,) in self._execute(
-            "SELECT value FROM entry WHERE kind = ? AND key = ?", kind, key
-        ):
-            with suppress(TypeError, ValueError, zlib.error):
-                return json.loads(value if isinstance(value, str) else zlib.decompress(value))
+    def get_bytes(self, kind: str, key: str) -> bytes | None:
+        """None too where the value fails its checksum: SQLite keeps none of its own."""
+        query = "SELECT value, crc FROM entry WHERE kind = ? AND key = ?"
+        for value, crc in self._execute(query, kind, key):
+            if isinstance(value, bytes) and zlib.crc32(value) == crc:
+                return value
         return None
 
+    def put_bytes(self, kind: str, key: str, value: bytes) -> None:
+        statement = "INSERT OR REPLACE INTO entry VALUES (?, ?, ?, ?)"
+        self._execute(statement, kind, key, zlib.crc32(value), value)
+
+    def get(self, kind: str, key: str) -> Any:
+        """The stored JSON value, or None."""
+        return json.loads(self.get_bytes(kind, key) or "null")
+
     def put(self, kind: str, key: str, value: object) -> None:
-        # zlib's framing is here for its checksum, which SQLite lacks.
-        framed = zlib.compress(json.dumps(value, separators=(",", ":")).encode(), 0)
-        self._execute("INSERT OR REPLACE INTO entry VALUES (?, ?, ?)", kind, key, framed)
+        self.put_bytes(kind, key, json.dumps(value, separators=(",", ":")).encode())
 
     def close(self) -> None:
         with self._lock:

@@ -11,8 +11,9 @@ from cudaresolve.catalog.catalog import DEFAULT_BUDGET, Catalog
 from cudaresolve.catalog.database import active_database
 from cudaresolve.index import settings as index_settings
 from cudaresolve.index.files import Source
+from cudaresolve.index.pages import Pages
 from cudaresolve.index.settings import IndexOptions, as_url
-from cudaresolve.index.sources import FindLinks, Pages, SimpleIndex
+from cudaresolve.index.sources import FindLinks, SimpleIndex
 from cudaresolve.progress import Progress
 from cudaresolve.text import is_true
 from cudaresolve.vendors.network import RoutingClient

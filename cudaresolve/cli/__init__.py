@@ -7,6 +7,7 @@ when that command is given.
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import sys
 from importlib import import_module
@@ -29,6 +30,14 @@ _EXIT_CODES = (
     "exit codes: 0 fine; 1 no solution, or incompatible; 2 bad input or usage;"
     " 3 could not finish or could not check"
 )
+
+
+def program() -> None:
+    """The console script. A run makes few cycles, so looking for them is mostly wasted time."""
+    gc.set_threshold(500_000)
+    code = main()
+    gc.freeze()
+    sys.exit(code)
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -70,12 +79,14 @@ def _for_conda(args: argparse.Namespace, words: list[str]) -> argparse.Namespace
 
 
 def _run(args: argparse.Namespace, words: list[str]) -> int:
+    from cudaresolve.cli.interrupts import promptly
     from cudaresolve.cli.output import report_error, say
     from cudaresolve.errors import CudaResolveError
 
     try:
-        args = _for_conda(args, words)
-        code: int = args.run(args)
+        with promptly():
+            args = _for_conda(args, words)
+            code: int = args.run(args)
         sys.stdout.flush()
     except CudaResolveError as error:
         report_error(error, getattr(args, "json", False))

@@ -7,12 +7,16 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cudaresolve.index.http import close_every_client
+
+def _close_clients() -> None:
+    from cudaresolve.index.http import close_every_client
+
+    close_every_client()
 
 
 def _interrupt(*_: object) -> None:
     # On a thread of its own, since this one may have been stopped while it held a lock.
-    threading.Thread(target=close_every_client, daemon=True).start()
+    threading.Thread(target=_close_clients, daemon=True).start()
     raise KeyboardInterrupt
 
 

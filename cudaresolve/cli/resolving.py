@@ -10,7 +10,6 @@ from contextlib import contextmanager
 
 from cudaresolve.api import make_request
 from cudaresolve.cli import options, sources, targets
-from cudaresolve.cli.interrupts import promptly
 from cudaresolve.cli.progress import TerminalProgress
 from cudaresolve.formats.inputs import read_inputs
 from cudaresolve.index.credentials import bare
@@ -64,7 +63,7 @@ def opened(
     )
     for option, given in (("no-binary", policy.no_binary), ("only-binary", policy.only_binary)):
         inputs.restrict(option, ",".join(given))
-    with promptly(), Workspace(settings, inputs.index, TerminalProgress()) as workspace:
+    with Workspace(settings, inputs.index, TerminalProgress()) as workspace:
         workspace.commits.update(commits or {})
         request = make_request(
             inputs,

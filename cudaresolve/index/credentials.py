@@ -93,6 +93,10 @@ class Credentials:
             text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])", variable, text)
         return text
 
+    def may_conceal(self, text: str) -> bool:
+        """A quick test, which is False only where `conceal` would change nothing."""
+        return bool(self._variables) or "@" in text or "$" in text
+
     def login(self, url: str) -> Login | None:
         """That of the nearest URL on the same server, or else netrc's for this very host."""
         if known := self._logins.get(origin(url)):

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from functools import cache
 
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from cudaresolve.index.files import normalize
 from cudaresolve.index.metadata import Metadata
+
+_QUOTED = re.compile(r"""['"][\w.-]+['"]""")
 
 parse_requirement = cache(Requirement)
 
@@ -18,17 +22,18 @@ def applicable(
 ) -> list[Requirement]:
     """Those of the plain package, or of it with one extra. Raises ValueError for a broken one."""
     environment = {**markers, "extra": extra}
+    extra = normalize(extra)
     # Most lines belong to extras, and parsing is the larger part of a resolve.
-    lines = (line for line in metadata.requires if extra or not _is_for_an_extra(line))
+    lines = (line for line in metadata.requires if _only_for(line) in (None, extra))
     parsed = map(parse_requirement, lines)
     return [r for r in parsed if r.marker is None or r.marker.evaluate(environment)]
 
 
-def _is_for_an_extra(line: str) -> bool:
-    marker = line.partition(";")[2]
-    before, found, after = marker.rpartition("extra == ")
+def _only_for(line: str) -> str | None:
+    """The extra without which a line cannot apply, where its text makes that plain."""
+    before, found, after = line.partition(";")[2].rpartition("extra == ")
     alone = not before.strip() or (before.endswith(" and ") and " or " not in before)
-    return bool(found) and alone and " " not in after and len(after) > 2
+    return normalize(after[1:-1]) if found and alone and _QUOTED.fullmatch(after) else None
 
 
 @cache

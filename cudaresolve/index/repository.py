@@ -51,10 +51,12 @@ class Repository:
         """Projects and URLs whose source may be built with the packages that the user has."""
 
     def _once(self, key: object, work: Callable[[], _T]) -> _T:
-        mine: Future[_T] = Future()
+        mine: Future[_T] | None = None
         with self._lock:
-            answer: Future[_T] = self._answers.setdefault(key, mine)
-        if answer is mine:
+            if key not in self._answers:
+                mine = self._answers[key] = Future()
+            answer: Future[_T] = self._answers[key]
+        if mine:
             try:
                 mine.set_result(work())
             except BaseException as error:

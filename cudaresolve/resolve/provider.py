@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
@@ -32,6 +32,7 @@ class Provider(AbstractProvider[Need, Candidate, str]):
         self._constraints = self._by_name(pool.request.constraints)
         self._overrides = self._by_name(pool.request.overrides)
         self._dependencies: dict[Candidate, list[Need] | Reason] = {}
+        self._applicable = cache(lambda metadata, extra: applicable(metadata, self._markers, extra))
         self._warmed: set[object] = set()
 
     def applies(self, line: Line) -> bool:
@@ -91,8 +92,7 @@ class Provider(AbstractProvider[Need, Candidate, str]):
 
     def _look_up(self, candidate: Candidate) -> list[Need] | Reason:
         if candidate not in self._dependencies:
-            found = self._dependencies.setdefault(candidate, self._read(candidate))
-            self.warm([] if isinstance(found, Reason) else found)
+            self._dependencies.setdefault(candidate, self._read(candidate))
         return self._dependencies[candidate]
 
     def _read(self, candidate: Candidate) -> list[Need] | Reason:
@@ -120,9 +120,9 @@ class Provider(AbstractProvider[Need, Candidate, str]):
 
     def requirements(self, metadata: Metadata, extra: str = "") -> list[Requirement]:
         """What the package, or just this extra of it, requires once the user has had a say."""
-        found = applicable(metadata, self._markers, extra)
+        found = self._applicable(metadata, extra)
         if extra:
-            plain = set(map(id, applicable(metadata, self._markers)))
+            plain = set(map(id, self._applicable(metadata, "")))
             found = [requirement for requirement in found if id(requirement) not in plain]
         result = []
         for requirement in found:
@@ -167,7 +167,7 @@ class Provider(AbstractProvider[Need, Candidate, str]):
     def _explore(self, need: Need) -> None:
         first = next(self.matches([need]), None)
         if first and first.build.file.is_wheel:  # Source may need a build: too much for a guess.
-            self._look_up(first)
+            self.warm(self.get_dependencies(first))
 
     def look_ahead(self, candidates: Iterable[Candidate]) -> None:
         """The search is working down a project's releases: fetch the next few at once."""

@@ -64,7 +64,8 @@ class Search(Resolution[Need, Candidate, str]):
         self._lessons: dict[Candidate, list[tuple[Blame, Cause]]] = {}
         self._postponed: Counter[str] = Counter()
         self._troubled: set[str] = set()
-        self._exact: dict[str, tuple[object, bool]] = {}
+        self._failed_line = -1
+        self._preferences: dict[str, tuple[object, tuple[bool, bool, int, int, bool]]] = {}
         self._attempts: list[tuple[Candidate, _ConflictError]] = []
         self._return_to: Candidate | None = None
 
@@ -93,13 +94,20 @@ class Search(Resolution[Need, Candidate, str]):
     def _is_current_pin_satisfying(self, name: str, criterion: object) -> bool:
         return name in self.state.mapping
 
-    def _get_preference(self, name: str) -> tuple[bool, int, int, bool]:
-        """Forced choices, the user's lines in order, what failed before, and then the rest."""
+    def _get_preference(self, name: str) -> tuple[bool, bool, int, int, bool]:
+        """Forced choices, the user's lines in order, what failed before, and then the rest.
+
+        Once a line has failed, it and those before it go ahead of forced choices that have not.
+        """
         criterion = self.state.criteria[name]
-        if self._exact.get(name, (None,))[0] is not criterion:
-            self._exact[name] = criterion, any(need.exact for need in criterion.iter_requirement())
-        line = self._lines.get(name, len(self.roots))
-        return not self._exact[name][1], self._postponed[name], line, name not in self._troubled
+        known = self._preferences.get(name)
+        if not known or known[0] is not criterion:
+            exact = any(need.exact for need in criterion.iter_requirement())
+            line, troubled = self._lines.get(name, len(self.roots)), name in self._troubled
+            urgent = line <= self._failed_line or (exact and troubled)
+            known = criterion, (not urgent, not exact, self._postponed[name], line, not troubled)
+            self._preferences[name] = known
+        return known[1]
 
     def _add_to_criteria(
         self, criteria: dict[str, Criterion[Need, Candidate]], requirement: Need, parent: Any
@@ -163,6 +171,12 @@ class Search(Resolution[Need, Candidate, str]):
             self._add_to_criteria(dict(self.state.criteria), same_build, candidate)
         if reason := self.provider.defect(candidate):
             raise _ConflictError(Defect(candidate, reason, (self.demands(candidate.key)[0],)), [])
+        # Look for a clash with the pins before anything is fetched for the other dependencies.
+        needs = self.provider.get_dependencies(candidate)
+        for need in needs:
+            if need.key in pins and not need.accepts(pins[need.key].build):
+                self._add_to_criteria(dict(self.state.criteria), need, candidate)
+        self.provider.warm(need for need in needs if need.key not in pins)
 
     def _attempt_to_pin_criterion(self, name: str) -> list[Criterion[Need, Candidate]]:
         self._attempts = []
@@ -193,6 +207,7 @@ class Search(Resolution[Need, Candidate, str]):
             tuple((candidate, conflict.cause) for candidate, conflict in attempts),
         )
         self._troubled.update(step.need.key for step in cause.demands[0].chain())
+        self._failed_line = max(self._failed_line, self._lines.get(name, -1))
         blame = {info.parent for info in given + narrowing}
         blame.update(pin for _, conflict in self._attempts for pin in conflict.blame)
         culprits = [pin for pin in self.state.mapping.values() if pin in blame]
@@ -207,4 +222,5 @@ class Search(Resolution[Need, Candidate, str]):
         assert self._return_to
         del self._states[list(self.state.mapping).index(self._return_to.key) + 1 :]
         self._push_new_state()
+        self._preferences.clear()
         return True

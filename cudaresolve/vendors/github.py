@@ -9,7 +9,7 @@ from typing import Any
 from cudaresolve.cache import Cache
 from cudaresolve.index.files import File
 from cudaresolve.index.http import Client, NetworkError
-from cudaresolve.index.sources import Row
+from cudaresolve.index.pages import Row
 
 _PER_PAGE = 30
 _MAX_PAGES = 8

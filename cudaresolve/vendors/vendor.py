@@ -15,12 +15,14 @@ from cudaresolve.cache import Cache
 from cudaresolve.index import sources
 from cudaresolve.index.files import File, Release
 from cudaresolve.index.http import NetworkError
+from cudaresolve.index.pages import Pages
+from cudaresolve.index.pages import Row as FileRow
 from cudaresolve.vendors import declared, github
 from cudaresolve.vendors.network import RoutingClient, VendorClient
 from cudaresolve.vendors.rows import Row
 from cudaresolve.vendors.tags import variant_cuda
 
-Page = tuple[str, list[sources.Row]]
+Page = tuple[str, list[FileRow]]
 _FOLDER = re.compile(r"cu\d+|cpu")
 
 
@@ -58,7 +60,7 @@ class Vendor:
         self.url = url if row.kind == "find-links" else f"{url.rstrip('/')}/"
         self._router = router
         self._cache = cache
-        self._pages = sources.Pages(self.client, cache)
+        self._pages = Pages(self.client, cache)
         self._read: dict[str, Page] = {}
         self._found: dict[object, list[Release]] = {}
         self._locks: dict[object, threading.Lock] = {}
@@ -83,7 +85,7 @@ class Vendor:
         pages = self._pages_of(project, versions, variants)
         if not self._answers():
             raise NetworkError(self.client.forbidden or f"{self.url} lists no files")
-        shelves: dict[str, dict[str, sources.Row]] = {}
+        shelves: dict[str, dict[str, FileRow]] = {}
         for base, rows in pages:
             for row in rows:
                 try:
