@@ -48,3 +48,10 @@ def test_the_example_locks_from_the_database_alone(gpu, driver, torch, xformers)
         settings=cudaresolve.Settings(max_download=0, vendor_indexes=False),
     )
     assert (str(lock["torch"].version), str(lock["xformers"].version)) == (torch, xformers)
+
+
+def test_a_gpu_file_with_a_local_twin_goes_by_its_url(index):
+    index.add("app", "1.0", {"app/_C.so": "sm80.so"})
+    assert not cudaresolve.lock("app===1.0", target())["app"].by_url
+    index.add("app", "1.0+cpu", {"app/_C.so": "plain.so"})
+    assert cudaresolve.lock("app===1.0", target())["app"].by_url

@@ -112,7 +112,7 @@ class _Judge:
         if missing := self.graph.missing(name):
             more = f" and {len(missing) - 3} more" * (len(missing) > 3)
             text = f"requires {', '.join(missing[:3])}{more}, which the lock does not pin"
-            if not self.enforced or all(map(rules.has_no_gpu_code, missing)):
+            if not self.enforced or all(map(rules.need_not_be_read, missing)):
                 self.notes.append(f"{item.package} {text}")
             elif self.open:
                 doubt = doubt or (text, "the installer picks those, so they cannot be judged")

@@ -73,7 +73,7 @@ class Locator:
         except (InputError, UnfinishedError) as error:
             doubt = ("could not be read", error.message, *error.details, *error.hints)
             found = unread._replace(doubt=doubt)
-        exempt = rules.has_no_gpu_code(pin.name) and not self._policy.strict
+        exempt = rules.need_not_be_read(pin.name) and not self._policy.strict
         if found.doubt and exempt and found.doubt is not TO_BUILD:
             return unread._replace(package=replace(package, contents=Contents()))
         return found

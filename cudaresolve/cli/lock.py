@@ -17,7 +17,6 @@ from cudaresolve.errors import CudaResolveError, InputError
 from cudaresolve.files import write_atomically
 from cudaresolve.formats import constraints, existing_lock, pylock, requirements_lock, uv_table
 from cudaresolve.formats.existing_lock import Existing
-from cudaresolve.formats.places import told_apart
 from cudaresolve.formats.steering import Steering, steering
 from cudaresolve.resolve.locking import make_lock
 from cudaresolve.resolve.result import Lock
@@ -115,7 +114,7 @@ def _make(job: Job) -> _Made:
     old = relocking.existing(job)
     with relocking.opened(job, old, target) as (request, workspace):
         outputs.check_not_included(job, request)
-        lock = told_apart(make_lock(request, target, workspace), workspace.repository)
+        lock = make_lock(request, target, workspace)
         if old:
             relocking.check_not_forced(old, request, lock, workspace)
         steers = job.format in ("constraints", "uv")

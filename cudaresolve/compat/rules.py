@@ -98,8 +98,8 @@ def plain_projects() -> frozenset[str]:
     return frozenset(re.sub("#.*", "", text).split())
 
 
-def has_no_gpu_code(project: str) -> bool:
-    """Or none that could fail a lock. Either way its files need not be read."""
+def need_not_be_read(project: str) -> bool:
+    """Whether its files hold no GPU code, or none that could fail a lock."""
     return project in plain_projects() or any(row.get("unread") for row in _rows(project))
 
 

@@ -164,7 +164,7 @@ class PipSection:
         if pin.name in self._supplied:
             return
         package = pin.package
-        metadata = self._workspace.repository.metadata(pin.files[0])
+        metadata = self._workspace.repository.metadata(pin.files[0], self._target.host.python)
         for extra in ("", *pin.extras):
             for requirement in applicable(metadata, self._target.host.markers, extra):
                 artifact = self._on_gpu.get(normalize(requirement.name))

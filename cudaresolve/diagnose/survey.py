@@ -19,7 +19,7 @@ from cudaresolve.binaries.linkage import TORCH_LIBRARY
 from cudaresolve.catalog import records
 from cudaresolve.compat.links import library_for
 from cudaresolve.compat.package import Package, matching
-from cudaresolve.compat.rules import has_no_gpu_code
+from cudaresolve.compat.rules import need_not_be_read
 from cudaresolve.diagnose import headers
 from cudaresolve.diagnose.distributions import LIBRARY_NAME, Distribution, NativeFile
 from cudaresolve.diagnose.recognition import known_builds, tables_agree
@@ -82,7 +82,7 @@ class Survey:
             distribution.name, distribution.version, self._platform, Contents(), cpu_ok
         )
         result = Installed(distribution, package)
-        if has_no_gpu_code(package.name) and not (self._strict or distribution.built_here):
+        if need_not_be_read(package.name) and not (self._strict or distribution.built_here):
             return result
         states: dict[NativeFile, os.stat_result] = {}
         for file in distribution.files.values():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qs, quote, urlsplit
@@ -12,8 +11,7 @@ from urllib.parse import parse_qs, quote, urlsplit
 from cudaresolve.errors import InputError
 from cudaresolve.index.credentials import VARIABLE, bare, inert, without_credentials
 from cudaresolve.index.remote import local_path
-from cudaresolve.index.repository import Repository
-from cudaresolve.resolve.result import Lock, Pin
+from cudaresolve.resolve.result import Pin
 
 _VCS = re.compile(r"(git|hg|svn|bzr)\+(.+?)(?:@([^@/]+))?")
 _PLAIN_PATH = re.compile(r"[\w./+-]+", re.ASCII)
@@ -103,17 +101,3 @@ def bound_requirement(pin: Pin) -> str:
     place = Place.of(pin)
     folder = None if place.sha256 else place.path(Path.cwd())
     return path_word(folder) if folder else f"{pin.name} @ {place.reference(with_hash=True)}"
-
-
-def told_apart(lock: Lock, repository: Repository) -> Lock:
-    """==1.0 admits 1.0+cpu, which uv prefers. A GPU file with such a twin must go by its URL."""
-
-    def has_twin(pin: Pin) -> bool:
-        visible = (r for r in repository.releases(pin.name) if not repository.is_vendor(r.source))
-        return any(r.version.local and r.version.public == str(pin.version) for r in visible)
-
-    pins = (
-        replace(pin, by_url=True) if pin.evidence and not pin.by_url and has_twin(pin) else pin
-        for pin in lock.pins
-    )
-    return replace(lock, pins=tuple(pins))

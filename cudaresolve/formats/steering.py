@@ -48,7 +48,9 @@ def _additions(lock: Lock, request: Request, workspace: Workspace) -> Iterator[s
             for extra in ("", *map(normalize, requirement.extras)):
                 if name in pins and (name, extra) not in reached:
                     reached.add((name, extra))
-                    metadata = workspace.repository.metadata(pins[name].files[0])
+                    metadata = workspace.repository.metadata(
+                        pins[name].files[0], lock.target.host.python
+                    )
                     todo += applicable(metadata, markers, extra)
 
     asked = (line.requirement for line in request.requirements)

@@ -13,6 +13,7 @@ from cudaresolve.resolve.causes import Cause, Clash, Defect, Demand, Exhausted, 
 from cudaresolve.resolve.model import Build, Need
 from cudaresolve.resolve.pool import Pool, Rejected
 from cudaresolve.resolve.provider import Provider
+from cudaresolve.resolve.request import Line
 from cudaresolve.target.model import Target
 
 _MAX_GROUPS = 6
@@ -44,6 +45,12 @@ class Explanation:
     details: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     demands: list[Demand] = field(default_factory=list)
+
+    @property
+    def lines(self) -> list[Line]:
+        """The user's lines that the failure goes back to."""
+        lines = (demand.chain()[0].need.line for demand in self.demands)
+        return list({id(line): line for line in lines if line}.values())
 
 
 def finding(subject: Release | Build, reason: Reason) -> Finding:

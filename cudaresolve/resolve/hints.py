@@ -7,7 +7,6 @@ from dataclasses import replace
 from itertools import islice
 
 from packaging.requirements import Requirement
-from packaging.version import Version
 
 from cudaresolve.binaries.facts import dotted
 from cudaresolve.compat import rules
@@ -15,6 +14,8 @@ from cudaresolve.compat.reasons import Kind
 from cudaresolve.errors import CudaResolveError
 from cudaresolve.resolve.explain import Explanation, against
 from cudaresolve.resolve.model import Build
+from cudaresolve.resolve.next_steps import asked_version, by_distance, next_steps, source_to_admit
+from cudaresolve.resolve.pool import UNLISTED
 from cudaresolve.resolve.request import Line, Request
 from cudaresolve.resolve.search import ImpossibleError
 from cudaresolve.resolve.solver import Solution, Solver
@@ -28,7 +29,13 @@ _MAX_LINES = 3
 
 
 def hints(solver: Solver, explanation: Explanation) -> list[str]:
-    return list(islice(_Hints(solver, explanation).all(), _MAX_HINTS))
+    for finding in explanation.findings[:1]:
+        hashed = [line for line in explanation.lines if line.hashes and line.name == finding.name]
+        if hashed and finding.reason is UNLISTED:
+            # A trial without the hashes could run the build of the very file that they rule out.
+            return [f"check the hashes at {line.origin} against its files" for line in hashed]
+    tried = list(islice(_Hints(solver, explanation).all(), _MAX_HINTS))
+    return tried or list(islice(next_steps(solver.pool, explanation), _MAX_HINTS))
 
 
 class _Hints:
@@ -37,8 +44,8 @@ class _Hints:
         self.request, self.target = solver.request, solver.target
         self.findings = explanation.findings
         self.reasons = [finding.reason for finding in explanation.findings]
-        lines = (demand.chain()[0].need.line for demand in explanation.demands)
-        self.lines = list({id(line): line for line in lines if line}.values())
+        self.lines = explanation.lines
+        self.source = source_to_admit(solver.pool, explanation)
 
     def _try(
         self, request: Request, target: Target, oldest_first: str | None = None
@@ -59,12 +66,11 @@ class _Hints:
             *self._driver(),
             *self._host(),
             *self._fleet(),
+            *self._build(),
         ]
+        changes = changes or list(islice(self._all_pins(), 1))
         yield from changes
-        if not changes:
-            yield from islice(self._all_pins(), 1)
-        if not changes or (self.reasons[:1] and self.reasons[0].kind is Kind.CPU_BUILD):
-            yield from self._waiver()
+        yield from self._waiver(last_resort=not changes)
 
     def _with(self, line: Line, specifier: str) -> Request:
         """The request with one line's range changed, and that line decided first."""
@@ -77,6 +83,12 @@ class _Hints:
             return replace(request, constraints=(changed, *kept))
         rest = (other for other in request.requirements if other is not line)
         return replace(request, requirements=(changed, *rest), preferred={})
+
+    def _build(self) -> Iterator[str]:
+        if name := self.source:
+            request = replace(self.request, allow_build=self.request.allow_build | {name})
+            if self._try(request, self.target):
+                yield f"--allow-build {name} locks its source, which needs nvcc to install"
 
     def _variant(self) -> Iterator[str]:
         """Where the user named a variant, another variant of the same releases."""
@@ -115,15 +127,13 @@ class _Hints:
             if line.name in self.request.direct:
                 continue
             known = {release.version for release in self.solver.pool.releases(line.name)}
-            asked = max(line.requirement.specifier.filter(known), default=None) or _bound(line)
+            asked = asked_version(line, known)
             found = []
             for specifier, oldest in ((f">{asked.public}", line.name), (f"<={asked.public}", None)):
                 solution = self._try(self._with(line, specifier), self.target, oldest)
                 if solution and line.name in solution.pins:
                     found.append(solution.pins[line.name].build.version)
-            order = sorted({v for v in known if not v.is_prerelease} | {asked, *found})
-            if found:
-                nearest = min(found, key=lambda v: abs(order.index(v) - order.index(asked)))
+            for nearest in by_distance(found, asked, known)[:1]:
                 yield f"{line.name} {nearest} is the nearest release that runs here"
 
     def _all_pins(self) -> Iterator[str]:
@@ -186,19 +196,16 @@ class _Hints:
             if self._try(request, self.target):
                 yield f"--without {pair[0]} leaves that one out, so that {pair[1]} stands in for it"
 
-    def _waiver(self) -> Iterator[str]:
-        names = [
-            f.name for f in self.findings if f.reason.kind not in (Kind.FILE, Kind.REQUIREMENT)
-        ]
-        for name in names[:1]:
-            if self._try(replace(self.request, cpu_ok=self.request.cpu_ok | {name}), self.target):
+    def _waiver(self, last_resort: bool) -> Iterator[str]:
+        faults = (f for f in self.findings if f.reason.kind not in (Kind.FILE, Kind.REQUIREMENT))
+        for fault in islice(faults, 1):
+            name, kind = fault.name, fault.reason.kind
+            needs_kernels = rules.rules_for(name, None, self.target.host.platform).must_hold
+            if needs_kernels and kind is Kind.GPU_RULE:
+                return  # No build of it is meant for this GPU, so it would only fail later.
+            # The CPU build of what the user named may be wanted. That of a helper is a shell.
+            named = any(line.name == name for line in self.lines)
+            cpu_build = self.reasons[0].kind is Kind.CPU_BUILD and (named or not needs_kernels)
+            request = replace(self.request, cpu_ok=self.request.cpu_ok | {name})
+            if (last_resort or cpu_build) and self._try(request, self.target):
                 yield f"--cpu-ok {name} accepts it without working kernels"
-
-
-def _bound(line: Line) -> Version:
-    """The version that a range names, for a range that no release is in."""
-    text = next(iter(line.requirement.specifier)).version.removesuffix(".*")
-    try:
-        return Version(text)
-    except ValueError:
-        return Version("0")

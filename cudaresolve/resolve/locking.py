@@ -15,6 +15,7 @@ from cudaresolve.compat.together import chosen_alternative
 from cudaresolve.compat.verdict import Verdict
 from cudaresolve.errors import IncompatibleError, UnfinishedError
 from cudaresolve.index.http import without_credentials
+from cudaresolve.index.repository import Repository
 from cudaresolve.resolve.explain import chain, explain
 from cudaresolve.resolve.hints import hints
 from cudaresolve.resolve.model import Build
@@ -120,10 +121,17 @@ def _pin(solution: Solution, build: Build, verdict: Verdict, workspace: Workspac
     chosen = _alternative(package, solution)
     return replace(
         pin,
+        by_url=pin.by_url or _has_twin(pin, workspace.repository),
         evidence=build.facts.evidence,
         kernels=describe_kernels(package, chosen),
         held_back=next(faults, None),
     )
+
+
+def _has_twin(pin: Pin, repository: Repository) -> bool:
+    """==1.0 admits 1.0+cpu, which uv prefers. A GPU file with such a twin must go by its URL."""
+    visible = (r for r in repository.releases(pin.name) if not repository.is_vendor(r.source))
+    return any(r.version.local and r.version.public == str(pin.version) for r in visible)
 
 
 def _alternative(package: Package, solution: Solution) -> Binary | None:

@@ -33,6 +33,8 @@ class Build:
     """True while the file still has to be read. The search takes it to be fine until then."""
     equals: tuple[File, ...] = ()
     """The release's other files that would do as well."""
+    sha256: str | None = None
+    """As its source lists it, or else as measured. None while it is not known."""
 
     def __str__(self) -> str:
         return str(self.package)
@@ -93,13 +95,16 @@ class Need:
     def allows(self, version: Version) -> bool:
         return not self.specifier or self.specifier.contains(version, prereleases=True)
 
+    def allows_hash(self, sha256: str | None) -> bool:
+        """A hash that is not known yet passes for now."""
+        return not (sha256 and self.line and self.line.hashes) or sha256 in self.line.hashes
+
     def accepts(self, build: Build) -> bool:
         if self.only:
             return build is self.only
-        hashes = self.line.hashes if self.line else None
         return (
             self.allows(build.version)
             and not (self.must_run and build.verdict.problems)
             and not (self.test and self.test(build))
-            and not (hashes and build.file.sha256 and build.file.sha256 not in hashes)
+            and self.allows_hash(build.sha256)
         )

@@ -17,6 +17,7 @@ from cudaresolve.index.files import Release, normalize
 from cudaresolve.resolve.explain import explain
 from cudaresolve.resolve.locking import make_lock
 from cudaresolve.resolve.model import Need
+from cudaresolve.resolve.next_steps import by_distance
 from cudaresolve.resolve.pool import Pool
 from cudaresolve.resolve.request import Line, Request
 from cudaresolve.resolve.result import Lock
@@ -83,11 +84,10 @@ class _NearestPool(Pool):
                 releases = chain([first], releases)
                 break
             yield first
-        rest, start = list(releases), Version(kept.public)
-        order = sorted({start, *(Version(release.version.public) for release in rest)})
-        origin = order.index(start)
-        distance = {version: abs(place - origin) for place, version in enumerate(order)}
-        yield from sorted(rest, key=lambda release: distance[Version(release.version.public)])
+        rest = list(releases)
+        versions = {Version(release.version.public) for release in rest}
+        order = {v: n for n, v in enumerate(by_distance(versions, Version(kept.public), ()))}
+        yield from sorted(rest, key=lambda release: order[Version(release.version.public)])
 
 
 class _Repair:

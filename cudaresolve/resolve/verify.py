@@ -54,6 +54,10 @@ def verify(solution: Solution, provider: Provider) -> dict[str, Verdict]:
             faults.append(f"{build} needs another Python")
         if not all(need.allows(build.version) for need in provider.constraints(build.name)):
             faults.append(f"{build} breaks a constraint")
+    for root in solution.roots:
+        build = builds.get(normalize(root.requirement.name))
+        if build and root.line.hashes and build.sha256 not in root.line.hashes:
+            faults.append(f"{build.file.filename} has none of the hashes at {root.line.origin}")
     requested = {normalize(root.requirement.name) for root in solution.roots}
     packages = [build.package for build in builds.values()]
     verdicts = judge_together(packages, target, requested, supplied=request.without)

@@ -1,5 +1,6 @@
 import io
 import os
+import subprocess
 import sys
 import tarfile
 import zipfile
@@ -12,7 +13,7 @@ from cudaresolve.index.building import interpreter
 from cudaresolve.index.compiling import compiles_cuda
 from cudaresolve.index.sdists import survey
 from tests.index.making import add_sdist, dynamic, pkg_info, require_login, static, tarball, write
-from tests.support import Index
+from tests.support import HOST, Index
 
 NEVER = {"setup.py": "raise SystemExit('this must not be built')"}
 EXTENSION = "from torch.utils.cpp_extension import CUDAExtension\n"
@@ -195,3 +196,32 @@ def test_source_with_a_wrong_hash_is_not_run(index, lock, tmp_path):
     add_sdist(index, "tool", "1.0", dynamic("tool", action=action))["hashes"]["sha256"] = "0" * 64
     assert "but its source says" in lock("tool").err
     assert not (tmp_path / "ran").exists()
+
+
+def test_source_of_no_listed_size_locks_offline(index, lock):
+    index.json = False
+    add_sdist(index, "tool", "1.0", static("tool"))
+    assert lock("tool").pins == lock("tool", "--offline").pins == {"tool": "1.0"}
+
+
+def test_constraints_ask_the_same_python_as_the_lock(index, lock, monkeypatch):
+    asked = set()
+    monkeypatch.setattr(
+        "cudaresolve.index.building.interpreter",
+        lambda series: asked.add(series) or (Path(sys.executable), "3.99.0"),
+    )
+    add_sdist(index, "tool", "1.0", dynamic("tool"))
+    assert lock("tool", "--format", "constraints").code == 0
+    assert asked == {"3.11"}
+
+
+def test_a_projects_warnings_stay_off_the_terminal(index):
+    """In a process of its own, since pytest takes over warnings."""
+    action = "import warnings; warnings.warn('for the authors'); print('for the authors')"
+    old_script = {"setup.py": "PATTERN = '\\d for the authors'\nassert PATTERN is ''", **KERNEL}
+    add_sdist(index, "tool", "1.0", dynamic("tool", action=action) | old_script)
+    Path("requirements.txt").write_text("tool\n")
+    command = [sys.executable, "-m", "cudaresolve", "lock", "--gpu", "A100", "--driver", "580"]
+    done = subprocess.run([*command, *HOST], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "Warning" not in done.stderr and "authors" not in done.stderr
