@@ -15,7 +15,7 @@ import zstandard
 from cudaresolve.binaries.archive import CHUNK, Archive, check_members, check_size
 from cudaresolve.binaries.contents import ContentsReader
 from cudaresolve.binaries.stream import Chunks, Cursor
-from cudaresolve.binaries.wheel import MAX_METADATA, Measurement, _read_ahead, _unzip, directory
+from cudaresolve.binaries.wheel import MAX_METADATA, Measurement, directory, read_ahead, unzip
 from cudaresolve.errors import ArchiveError
 
 _INDEX = "info/index.json"
@@ -69,11 +69,11 @@ def _tars(archive: Archive, cursor: Cursor, zipped: bool) -> Iterator[tuple[Curs
 
     def again(index: int) -> Iterator[bytes]:
         start = members[index].header_offset
-        return _unzstd(_unzip(Cursor(archive.chunks(start)), members[index]))
+        return _unzstd(unzip(Cursor(archive.chunks(start)), members[index]))
 
     for index, member in enumerate(members):
         _Forward(cursor).seek(member.header_offset)
-        yield Cursor(_unzstd(_unzip(cursor, member))), partial(again, index)
+        yield Cursor(_unzstd(unzip(cursor, member))), partial(again, index)
 
 
 def _bytes_of(member: tarfile.TarInfo, cursor: Cursor) -> Iterator[bytes]:
@@ -110,13 +110,7 @@ def measure(
     check_size(archive.size())
     digest, reader, index = hashlib.sha256(), ContentsReader(), b""
 
-    def hashed() -> Iterator[bytes]:
-        for chunk in archive.chunks():
-            digest.update(chunk)
-            advance(len(chunk))
-            yield chunk
-
-    with closing(_read_ahead(hashed())) as chunks:
+    with closing(read_ahead(archive, digest.update, advance)) as chunks:
         cursor = Cursor(chunks)
         try:
             for tar, again in _tars(archive, cursor, filename.endswith(".conda")):

@@ -65,7 +65,7 @@ def read_metadata(file: IO[bytes], members: list[zipfile.ZipInfo]) -> bytes:
 def read_member(file: IO[bytes], member: zipfile.ZipInfo) -> bytes:
     file.seek(member.header_offset)
     size = member.compress_size + _LOCAL_HEADER.size + 1024
-    return b"".join(_unzip(Cursor(iter(partial(file.read, size), b"")), member))
+    return b"".join(unzip(Cursor(iter(partial(file.read, size), b"")), member))
 
 
 def measure(archive: Archive, advance: Callable[[int], None] = lambda size: None) -> Measurement:
@@ -78,21 +78,15 @@ def measure(archive: Archive, advance: Callable[[int], None] = lambda size: None
     reader = ContentsReader()
 
     def again(member: zipfile.ZipInfo) -> Iterator[bytes]:
-        return _unzip(Cursor(archive.chunks(member.header_offset)), member)
+        return unzip(Cursor(archive.chunks(member.header_offset)), member)
 
-    def hashed() -> Iterator[bytes]:
-        for chunk in archive.chunks():
-            digest.update(chunk)
-            advance(len(chunk))
-            yield chunk
-
-    with closing(_read_ahead(hashed())) as chunks:
+    with closing(read_ahead(archive, digest.update, advance)) as chunks:
         cursor = Cursor(chunks)
         for member in members:
             if member.header_offset < cursor.offset:
                 raise ArchiveError(f"{member.filename} overlaps another member")
             cursor.skip(member.header_offset - cursor.offset)
-            data = _unzip(cursor, member)
+            data = unzip(cursor, member)
             if member is metadata_member:
                 metadata = b"".join(data)
             elif (first := next(data, b"")).startswith(MAGICS):
@@ -102,9 +96,18 @@ def measure(archive: Archive, advance: Callable[[int], None] = lambda size: None
     return Measurement(digest.hexdigest(), cursor.offset, metadata, reader.finish())
 
 
-def _read_ahead(chunks: Iterator[bytes]) -> Generator[bytes, None, None]:
+def read_ahead(
+    archive: Archive, digest: Callable[[bytes], None], advance: Callable[[int], None]
+) -> Generator[bytes, None, None]:
     """Fetch and hash on a second thread, a few chunks ahead of the inflater."""
-    pool = ThreadPoolExecutor(1)
+
+    def hashed() -> Iterator[bytes]:
+        for chunk in archive.chunks():
+            digest(chunk)
+            advance(len(chunk))
+            yield chunk
+
+    chunks, pool = hashed(), ThreadPoolExecutor(1)
     try:
         pending = [pool.submit(next, chunks, b"") for _ in range(4)]
         while chunk := pending.pop(0).result():
@@ -114,7 +117,7 @@ def _read_ahead(chunks: Iterator[bytes]) -> Generator[bytes, None, None]:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _unzip(cursor: Cursor, member: zipfile.ZipInfo) -> Iterator[bytes]:
+def unzip(cursor: Cursor, member: zipfile.ZipInfo) -> Iterator[bytes]:
     """The bytes of the member at the cursor, checked against the directory."""
     header = cursor.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size)
     signature, name_size, extra_size = _LOCAL_HEADER.unpack(header)

@@ -22,7 +22,7 @@ from cudaresolve.vendors.repository import VendorRepository
 
 DEFAULT_BUDGET = 5_000_000_000
 _TAIL = 1 << 16
-_SIBLING_SIZES = 1.1  # Builds for two Pythons that differ in size by more were not built alike.
+_SIBLING_SIZES = 1.1
 
 
 class Evidence(str, Enum):
@@ -117,8 +117,7 @@ class Catalog:
         for other in release.files if known and file.sha256 else ():
             if other.sha256 in known and _differ_in_python_alone(file, other):
                 record = self.database.get(release.name, other.sha256)
-                sizes = (record.size, file.size or record.size) if record else (0, 0)
-                if max(sizes) <= _SIBLING_SIZES * min(sizes):
+                if record and sized_alike(record.size, file.size):
                     return record
         return None
 
@@ -132,7 +131,7 @@ class Catalog:
         if fingerprint and (record := self._last_seen(file, fingerprint)):
             return record
         if remote:
-            self._spend(file, file.size or archive.size())
+            self.spend(file, file.size or archive.size())
         record = measure(file, archive, self._progress)
         self.remember(record)
         if fingerprint:
@@ -145,7 +144,8 @@ class Catalog:
         record = self._records.get(file.url)
         return record.sha256 if record else self._repository.source_info(file).sha256
 
-    def _spend(self, file: File, size: int) -> None:
+    def spend(self, file: File, size: int) -> None:
+        """Count a download against the budget, or raise `BudgetError`."""
         with self._lock:
             if self.spent + size > self.budget:
                 used = f"{megabytes(self.spent)} of the {megabytes(self.budget)} download budget"
@@ -156,6 +156,11 @@ class Catalog:
                     hints=[f"raise the budget with --max-download {enough}GB; results are cached"],
                 )
             self.spent += size
+
+
+def sized_alike(first: int | None, second: int | None) -> bool:
+    """Builds for two Pythons that differ much in size were not built alike."""
+    return not (first and second) or max(first, second) <= _SIBLING_SIZES * min(first, second)
 
 
 def _fingerprint(archive: Archive) -> str:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import argparse
 import os
-import shlex
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from cudaresolve.checking.judging import Report, check, worst
 from cudaresolve.cli import check_report, options, sources, targets
 from cudaresolve.cli.output import say, show, show_json
 from cudaresolve.cli.progress import TerminalProgress
+from cudaresolve.cli.recorded import WAIVERS, Recorded
 from cudaresolve.compat.verdict import Status
 from cudaresolve.errors import IncompatibleError, InputError, UnfinishedError
 from cudaresolve.files import write_atomically
@@ -27,14 +27,12 @@ from cudaresolve.formats.pins import read_lock
 from cudaresolve.index.dependencies import allows_python
 from cudaresolve.index.files import normalize
 from cudaresolve.resolve.request import Request
-from cudaresolve.target import nvml, profile
-from cudaresolve.target.declare import Declaration
+from cudaresolve.target import profile
 from cudaresolve.target.model import Target
 from cudaresolve.workspace import Workspace
 
-_WAIVERS = [o for o in options.POLICY if o.name in ("cpu-ok", "without", "allow-build")]
-_POLICY = [*_WAIVERS, *(o for o in options.POLICY if o.name in ("strict", "exclude-newer"))]
-_EXIT_CODES = {Status.RUNS: 0, Status.FAILS: 1, Status.UNCHECKED: 3}
+_POLICY = [*WAIVERS, *(o for o in options.POLICY if o.name in ("strict", "exclude-newer"))]
+EXIT_CODES = {Status.RUNS: 0, Status.FAILS: 1, Status.UNCHECKED: 3}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +41,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         default=["requirements.lock"],
         metavar="LOCK",
-        help="pinned requirements, a TOML lock, or - for stdin (default: requirements.lock)",
+        help="pinned requirements, a TOML lock, a conda lock (explicit, or conda-lock.yml),"
+        " or - for stdin (default: requirements.lock)",
     )
     for flag, what in (("--extra", "extra"), ("--group", "dependency group")):
         text = f"also install this {what} of the lock's project"
@@ -69,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
     status = worst(result["status"] for result in results)
     if args.json:
         show_json({"status": status, "locks": results})
-    return _EXIT_CODES[status]
+    return EXIT_CODES[status]
 
 
 @contextmanager
@@ -89,8 +88,8 @@ def _check(file: Path, path: str, args: argparse.Namespace) -> dict[str, Any]:
     whole = read_lock(file)
     if not (whole.pins or whole.command or whole.tool != "requirements"):
         raise InputError(f"{path} holds no pins")
-    recorded = _recorded(whole, path)
-    target = _target(args, recorded)
+    recorded = Recorded(whole.command, path)
+    target = profile.combine([declared.target() for declared in recorded.declarations(args)])
     lock = read_lock(file, _environment(args, whole, path, target))
     if not allows_python(lock.requires_python, target.host.markers["python_full_version"]):
         raise IncompatibleError(
@@ -110,35 +109,6 @@ def _check(file: Path, path: str, args: argparse.Namespace) -> dict[str, Any]:
     return check_report.as_json(path, report, fix)
 
 
-def _recorded(lock: LockFile, path: str) -> argparse.Namespace | None:
-    """The target and waivers in the header of a lock of our own."""
-    if not lock.command:
-        return None
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    options.add(parser, "recorded", [*options.TARGET, *_WAIVERS])
-    try:
-        return parser.parse_known_args(shlex.split(lock.command))[0]
-    except (argparse.ArgumentError, ValueError) as error:
-        raise InputError(f"{path}: the remake line in its header is damaged: {error}") from error
-
-
-def _target(args: argparse.Namespace, recorded: argparse.Namespace | None) -> Target:
-    """This machine, where it has a GPU and none is declared. Otherwise the header fills gaps."""
-    declared = targets.declarations(args)
-    if recorded and recorded.gpu and (any(d.gpus for d in declared) or not _has_gpu()):
-        rest = (getattr(recorded, field.name) for field in fields(Declaration)[1:])
-        header = Declaration(tuple(recorded.gpu), *rest)
-        declared = [declaration.over(header) for declaration in declared]
-    return profile.combine([declaration.target() for declaration in declared])
-
-
-def _has_gpu() -> bool:
-    try:
-        return bool(nvml.detect_gpus())
-    except InputError:
-        return False
-
-
 def _environment(
     args: argparse.Namespace, lock: LockFile, path: str, target: Target
 ) -> Environment:
@@ -150,15 +120,13 @@ def _environment(
     return Environment(target.host.markers, extras, groups)
 
 
-def _policy(args: argparse.Namespace, recorded: argparse.Namespace | None) -> Request:
+def _policy(args: argparse.Namespace, recorded: Recorded) -> Request:
     from cudaresolve.api import cutoff
 
     given = options.values(args, _POLICY)
 
     def names(key: str) -> frozenset[str]:
-        return frozenset(
-            map(normalize, [*getattr(given, key), *(getattr(recorded, key, None) or ())])
-        )
+        return recorded.waived(key).union(map(normalize, getattr(given, key)))
 
     return Request(
         (),

@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
     if front:
         say(f"{front} keeps its kernels in {result.package.name}")
     if args.json:
-        show_json(inspect._as_json(result))
+        show_json(inspect.as_json(result))
     else:
-        show(*(line.replace("This wheel", "This package") for line in inspect._lines(result)))
+        show(*inspect.describe(result, "package"))
     return 0

@@ -66,13 +66,13 @@ def run(args: argparse.Namespace) -> int:
     if to_stdout and environment.pip:
         raise InputError("with a pip section the lock is two files, so it cannot go to stdout")
     inputs = set(map(os.path.realpath, environment.files))
-    with conda_common.opened(args, environment.pip) as (request, workspace):
-        inputs |= {os.path.realpath(line.file) for line in request.requirements}
+    with conda_common.opened(args, environment.pip) as (asked, workspace):
+        inputs |= set(map(os.path.realpath, asked.files))
         for name in (n for n in (path, lockfiles.pip_part(path)) if os.path.realpath(n) in inputs):
             raise InputError(f"{name} is an input, so the lock cannot be written there")
         kept = Earlier() if to_stdout else earlier(args, path, target)
         pin_python = any(declaration.python_version for declaration in declared)
-        lock = make_lock(environment, target, request, workspace, pin_python, kept)
+        lock = make_lock(environment, target, asked, workspace, pin_python, kept)
     texts = _texts(args, lock, environment, path)
     if args.check:
         _check(texts)
@@ -94,7 +94,7 @@ def _texts(
     args: argparse.Namespace, lock: CondaLock, environment: Environment, path: str
 ) -> dict[str, str]:
     named = ("-o", path) if path != default_output(lock.target) else ()
-    command = resolving.remake_command(args, lock.target, *named)
+    command = resolving.remake_command(args, lock.target, *named, policy=conda_common.POLICY)
     if lockfiles.is_yaml(path):
         return {path: lockfiles.conda_lock(lock, command, path, environment.files)}
     texts, beside = {}, lockfiles.pip_part(path)

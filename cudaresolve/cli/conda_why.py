@@ -24,8 +24,8 @@ def run(args: argparse.Namespace) -> int:
     declared = targets.declarations(args)
     target, pin_python = conda_common.target_of(declared), any(d.python_version for d in declared)
     kept = conda_lock.earlier(args, args.lock or conda_lock.default_output(target), target)
-    with conda_common.opened(args, environment.pip) as (request, workspace):
-        solver, chosen = solve(environment, target, request, workspace, pin_python, kept)
+    with conda_common.opened(args, environment.pip) as (asked, workspace):
+        solver, chosen = solve(environment, target, asked.policy, workspace, pin_python, kept)
         records = {record.name.normalized: record for record in chosen}
         if name not in records:
             similar = sorted(other for other in records if name in other)

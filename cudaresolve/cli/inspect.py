@@ -20,7 +20,9 @@ _GROUPS_SHOWN = 6
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "what", metavar="WHEEL|NAME==VERSION", help="a path, a URL or a requirement"
+        "what",
+        metavar="WHEEL|NAME==VERSION",
+        help="a path, a URL or a requirement; or a conda package, as a file or as CHANNEL::SPEC",
     )
     parser.add_argument("--strict", action="store_true", help="measure this very file")
     parser.add_argument("--json", action="store_true", help="print everything, as JSON")
@@ -37,9 +39,9 @@ def run(args: argparse.Namespace) -> int:
         progress=TerminalProgress(),
     )
     if args.json:
-        show_json(_as_json(result))
+        show_json(as_json(result))
     else:
-        show(*_lines(result))
+        show(*describe(result))
     return 0
 
 
@@ -65,7 +67,7 @@ def _outcome(row: Support) -> str:
     return f"no: it {row.problem.text}" if row.problem else "no"
 
 
-def _lines(result: Inspection) -> Iterator[str]:
+def describe(result: Inspection, kind: str = "wheel") -> Iterator[str]:
     package = result.package
     yield f"{result.filename} ({result.evidence.value})"
     if result.sha256:
@@ -91,7 +93,7 @@ def _lines(result: Inspection) -> Iterator[str]:
     if not result.support:
         yield from ["", "It holds no CUDA code."]
         return
-    yield from ["", "This wheel by itself runs on:"]
+    yield from ["", f"This {kind} by itself runs on:"]
     yield from table(
         (
             (f"sm_{row.architecture.arch}", row.architecture.example or "", _outcome(row))
@@ -101,7 +103,7 @@ def _lines(result: Inspection) -> Iterator[str]:
     )
 
 
-def _as_json(result: Inspection) -> dict[str, Any]:
+def as_json(result: Inspection) -> dict[str, Any]:
     package = result.package
 
     def entry(code: Code) -> dict[str, Any]:

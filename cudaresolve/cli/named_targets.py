@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from cudaresolve.cli import options
-from cudaresolve.cli.options import MANY, SWITCH, Option
+from cudaresolve.cli.options import MANY, Option
 from cudaresolve.errors import InputError
-from cudaresolve.files import as_text
 
 OWN = [
     Option("files", "FILE", "this target's requirements", MANY, is_path=True),
@@ -50,18 +49,5 @@ def find(word: str) -> str | None:
 def values(name: str, wanted: list[Option]) -> dict[str, Any]:
     """By destination, with None for what the table leaves out."""
     path, tables = _tables()
-
-    def read(option: Option) -> Any:
-        value, where = tables[name].get(option.name), f"{path}: targets.{name}.{option.name}"
-        if value is None or (option.shape is SWITCH and isinstance(value, bool)):
-            return value
-        if option.shape is SWITCH:
-            raise InputError(f"{where} must be true or false")
-        many = option.shape is MANY and isinstance(value, list)
-        texts = [as_text(item, where) for item in (value if many else [value])]
-        if option.is_path:
-            expanded = map(os.path.expanduser, texts)
-            texts = [t if "://" in t else os.path.relpath(path.parent / t) for t in expanded]
-        return texts if option.shape is MANY else texts[0]
-
-    return {option.dest: read(option) for option in wanted}
+    prefix = f"targets.{name}."
+    return {o.dest: options.from_table(o, tables[name], path, prefix) for o in wanted}

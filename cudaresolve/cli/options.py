@@ -115,7 +115,12 @@ def _from_project(option: Option) -> Any:
         if key not in known + TABLES:
             details = [f"known: {', '.join(known + TABLES)}"]
             raise InputError(f"{path}: unknown key {key!r} in [tool.cudaresolve]", details=details)
-    value, where = values.get(option.name), f"{path}: {option.name}"
+    return from_table(option, values, path)
+
+
+def from_table(option: Option, table: dict[str, Any], path: Path, prefix: str = "") -> Any:
+    """The option's value in a table of the file at `path`. Errors put `prefix` before its key."""
+    value, where = table.get(option.name), f"{path}: {prefix}{option.name}"
     if value is None or (option.shape is SWITCH and isinstance(value, bool)):
         return value
     if option.shape is SWITCH:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import argparse
 import os
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from cudaresolve.api import make_request
 from cudaresolve.cli import options, sources, targets
 from cudaresolve.cli.progress import TerminalProgress
-from cudaresolve.formats.inputs import read_inputs
+from cudaresolve.formats.inputs import Inputs, read_inputs
 from cudaresolve.index.credentials import bare
 from cudaresolve.resolve.request import Request
 from cudaresolve.target.model import Target
@@ -26,7 +26,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         "files",
         nargs="*",
         metavar="FILE",
-        help="requirements files, a pyproject.toml, or - for stdin (default: requirements.txt)",
+        help="requirements files, a pyproject.toml, a conda environment.yml, or - for stdin"
+        " (default: requirements.txt)",
     )
     targets.add_flags(parser)
     sources.add_flags(parser)
@@ -61,26 +62,37 @@ def opened(
         groups=policy.group,
         offline=settings.offline,
     )
-    for option, given in (("no-binary", policy.no_binary), ("only-binary", policy.only_binary)):
-        inputs.restrict(option, ",".join(given))
     with Workspace(settings, inputs.index, TerminalProgress()) as workspace:
         workspace.commits.update(commits or {})
-        request = make_request(
-            inputs,
-            workspace,
-            target=lambda: targets.target(args),
-            exclude_newer=policy.exclude_newer,
-            strict=policy.strict,
-            cpu_ok=policy.cpu_ok,
-            without=policy.without,
-            allow_build=policy.allow_build,
-        )
-        yield request, workspace
+        yield request_of(inputs, policy, workspace, lambda: targets.target(args)), workspace
 
 
-def remake_command(args: argparse.Namespace, target: Target, *last: str) -> str:
+def request_of(
+    inputs: Inputs, policy: argparse.Namespace, workspace: Workspace, target: Callable[[], Target]
+) -> Request:
+    """`policy` has the values of `options.POLICY`."""
+    for option, given in (("no-binary", policy.no_binary), ("only-binary", policy.only_binary)):
+        inputs.restrict(option, ",".join(given))
+    return make_request(
+        inputs,
+        workspace,
+        target=target,
+        exclude_newer=policy.exclude_newer,
+        strict=policy.strict,
+        cpu_ok=policy.cpu_ok,
+        without=policy.without,
+        allow_build=policy.allow_build,
+    )
+
+
+def remake_command(
+    args: argparse.Namespace,
+    target: Target,
+    *last: str,
+    policy: list[options.Option] = options.POLICY,
+) -> str:
     """The `lock` command that gives the same lock on any machine. It holds no credentials."""
-    recorded = [o for o in options.SOURCES + options.POLICY if o.name not in _LOCAL_CHOICES]
+    recorded = [o for o in options.SOURCES + policy if o.name not in _LOCAL_CHOICES]
     given = options.values(args, recorded)
     words = []
     for option in recorded:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from packaging.version import Version
 
-from cudaresolve.binaries.facts import Contents
+from cudaresolve.binaries.facts import Contents, Exports
 from cudaresolve.catalog.catalog import Evidence, Facts
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.reasons import Kind, Reason
-from cudaresolve.compat.rules import Rules, rules_for
+from cudaresolve.compat.rules import Rules, framework, rules_for
 from cudaresolve.compat.summary import describe_kernels
 from cudaresolve.compat.together import as_dependency
 from cudaresolve.compat.verdict import Status, Verdict, judge
@@ -44,6 +44,15 @@ def _curated(name: str, version: Version | None, platform: str) -> Rules:
             merged: Any = (*getattr(rules, key), *value) if isinstance(value, list) else value
             rules = replace(rules, **{key: merged})
     return rules
+
+
+def torch_contents(packages: Iterable[Package]) -> Contents | None:
+    """conda splits torch in several packages, and an extension sees their sum."""
+    parts = [p.contents for p in packages if counterpart(p.name) == framework() and p.contents]
+    exports = [part.exports for part in parts if part.exports]
+    joined = Exports(lambda: (number for part in exports for number in part.checksums))
+    binaries = tuple(binary for part in parts for binary in part.binaries)
+    return Contents(binaries, joined if exports else None) if parts else None
 
 
 def needs_cuda_build(name: str, platform: str) -> bool:

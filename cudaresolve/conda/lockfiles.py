@@ -103,7 +103,9 @@ def _file(pin: Pin) -> dict[str, Any]:
             f"conda-lock.yml cannot hold {pin.name}, which is not a finished file with a hash",
             hints=["write an explicit lock, whose pip part can"],
         )
-    return {"url": public(file.url), "hash": {"sha256": file.sha256}}
+    url = public(file.url)
+    own = {"source": {"type": "url", "url": url}} if pin.source == file.url else {}
+    return {"url": url, "hash": {"sha256": file.sha256}, **own}
 
 
 class Locked(NamedTuple):
@@ -130,10 +132,10 @@ def _text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text") from error
 
 
-def remake_words(path: Path) -> list[str]:
+def remake_line(path: Path) -> str | None:
     """The command in the header of a lock of our own."""
     found = re.search(r"^# remake: (.*)", _text(path), re.MULTILINE)
-    return shlex.split(found[1]) if found else []
+    return found[1] if found else None
 
 
 def read_lock(path: Path, subdir: str, may_be_empty: bool = False) -> Locked:
@@ -182,7 +184,9 @@ def _read_conda_lock(path: Path, subdir: str) -> Locked:
                 )
             else:
                 digest = f" --hash=sha256:{hashes['sha256']}" if "sha256" in hashes else ""
-                locked.pip.append(f"{row['name']}=={row['version']}{digest}")
+                source = row.get("source")
+                which = f" @ {source['url']}" if source else f"=={row['version']}"
+                locked.pip.append(f"{row['name']}{which}{digest}")
     except (LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is damaged: a package lacks {error}") from error
     return locked

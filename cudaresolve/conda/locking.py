@@ -14,7 +14,7 @@ from cudaresolve.conda.channels import Channels, public
 from cudaresolve.conda.environment import Environment, Spec
 from cudaresolve.conda.explain import newer_versions, refusal
 from cudaresolve.conda.judging import Judged, involved, release_number
-from cudaresolve.conda.pip_section import PipSection
+from cudaresolve.conda.pip_section import Asked, PipSection
 from cudaresolve.conda.solver import NoSolutionError, Policy, Solver
 from cudaresolve.conda.store import Store
 from cudaresolve.errors import UnfinishedError
@@ -84,13 +84,12 @@ def solve(
 def make_lock(
     environment: Environment,
     target: Target,
-    request: Request,
+    asked: Asked,
     workspace: Workspace,
     pin_python: bool,
     earlier: Earlier,
 ) -> CondaLock:
-    """`request` holds the pip section's requirements, and the policy for both halves."""
-    solver, chosen = solve(environment, target, request, workspace, pin_python, earlier)
+    solver, chosen = solve(environment, target, asked.policy, workspace, pin_python, earlier)
     by_name = {record.name.normalized: record for record in sorted(chosen, key=lambda r: r.url)}
     ordered = PackageRecord.sort_topologically([by_name[name] for name in sorted(by_name)])
     packages = [_hashed(solver, solver.artifact(by_name[r.name.normalized])) for r in ordered]
@@ -107,7 +106,7 @@ def make_lock(
     pip = None
     if environment.pip:
         pip = PipSection(packages, judged, target, workspace).lock(
-            replace(request, preferred=earlier.pip)
+            replace(asked.pip(target), preferred=earlier.pip)
         )
     held_back = [
         reason

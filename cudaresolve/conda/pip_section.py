@@ -5,18 +5,24 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from cudaresolve.binaries.facts import Contents, Exports
 from cudaresolve.compat.links import extends_torch
 from cudaresolve.compat.rules import framework
 from cudaresolve.compat.together import torch_misfit
 from cudaresolve.conda.artifact import Artifact, table
-from cudaresolve.conda.judging import CondaPackage, Judged, counterpart, release_number
+from cudaresolve.conda.judging import (
+    CondaPackage,
+    Judged,
+    counterpart,
+    release_number,
+    torch_contents,
+)
 from cudaresolve.errors import CudaResolveError, IncompatibleError, InputError, UnfinishedError
 from cudaresolve.formats.inputs import Inputs, read_inputs
 from cudaresolve.index.dependencies import applicable
@@ -29,12 +35,26 @@ from cudaresolve.workspace import Workspace
 
 _ROUNDS = 60
 _PATH = re.compile(
-    r"^((?:-[rcef]|--requirement|--constraint|--editable|--find-links)[ =]\s*|(?=\.))"
+    r"^((?:-[rcef]|--requirement|--constraint|--editable|--find-links)[ =]\s*"
+    r"|(?=\.|\w[\w.-]*[/\\]|\w[\w.+-]*\.(?:whl|zip|tar\.gz)\b))"
     r"(?:file:(?!/))?([^\s\[:]+)(?=$|[\s\[])"
 )
 
 
-def read_section(lines: Sequence[tuple[Path, int, str]], constraints: Sequence[str] = ()) -> Inputs:
+class Asked(NamedTuple):
+    """What a command asks for beside the conda dependencies."""
+
+    policy: Request
+    """For conda and pip alike. It holds no requirement."""
+    pip: Callable[[Target], Request]
+    """The pip section. What its paths and URLs hold depends on the Python that conda chooses."""
+    files: frozenset[str]
+    """Those in which the pip section's requirements stand."""
+
+
+def read_section(
+    lines: Sequence[tuple[Path, int, str]], constraints: Sequence[str], offline: bool
+) -> Inputs:
     """Read them as requirements files, with the same line numbers and the same folder."""
     with tempfile.TemporaryDirectory(prefix="cudaresolve-") as scratch:
         origins = {}
@@ -46,7 +66,7 @@ def read_section(lines: Sequence[tuple[Path, int, str]], constraints: Sequence[s
             copy.write_text("\n".join(rows), "utf-8")
             origins[str(copy)] = str(path)
         try:
-            inputs = read_inputs(list(origins), constraints)
+            inputs = read_inputs(list(origins), constraints, offline=offline)
         except InputError as error:
             message = error.message
             for name, origin in origins.items():
@@ -191,13 +211,7 @@ class PipSection:
 
 
 def _torch(packages: Sequence[CondaPackage]) -> CondaPackage | None:
-    """conda splits torch in two, and an extension sees them as one."""
+    """The package that Python imports, holding what all of torch's parts do."""
     parts = [p for p in packages if counterpart(p.name) == framework() and p.contents]
-    if not parts:
-        return None
-    held = [part.contents for part in parts if part.contents]
-    exports = [contents.exports for contents in held if contents.exports]
-    joined = Exports(lambda: (number for part in exports for number in part.checksums))
-    binaries = tuple(binary for contents in held for binary in contents.binaries)
-    main = next((part for part in parts if part.artifact.needs("python")), parts[0])
-    return replace(main, contents=Contents(binaries, joined if exports else None))
+    main = max(parts, key=lambda part: bool(part.artifact.needs("python")), default=None)
+    return main and replace(main, contents=torch_contents(parts))

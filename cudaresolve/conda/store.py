@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from cudaresolve import data
 from cudaresolve.binaries.facts import Contents
-from cudaresolve.catalog.catalog import _SIBLING_SIZES, Evidence, Facts
+from cudaresolve.catalog.catalog import Evidence, Facts, sized_alike
 from cudaresolve.catalog.database import Database
 from cudaresolve.catalog.records import Record
 from cudaresolve.conda.artifact import Artifact
@@ -32,8 +32,7 @@ def artifact_of(record: Record) -> Artifact:
 
 
 def alike(first: Artifact, second: Artifact) -> bool:
-    sizes = [size for size in (first.size, second.size) if size] or [1]
-    return first.release == second.release and max(sizes) <= _SIBLING_SIZES * min(sizes)
+    return first.release == second.release and sized_alike(first.size, second.size)
 
 
 class Store:
@@ -69,7 +68,7 @@ class Store:
         """Download a package within the budget, read it and cache the result."""
         if not artifact.url.startswith("file:"):
             size = artifact.size or archive_at(self.workspace.client, artifact.url).size()
-            self.workspace.catalog._spend(File(artifact.filename, artifact.url), size)
+            self.workspace.catalog.spend(File(artifact.filename, artifact.url), size)
         record = self._by_url[artifact.url] = self.read(artifact)
         self.workspace.catalog.remember(record)
         return record

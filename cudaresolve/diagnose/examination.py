@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from cudaresolve.binaries.facts import Contents
 from cudaresolve.compat.links import Link, links
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.rules import framework
@@ -54,15 +53,10 @@ class Examination:
             return self.installed[framework()].package
         if framework() not in self.from_conda:
             return None
-        from cudaresolve.conda.judging import counterpart
+        from cudaresolve.conda.judging import torch_contents
 
-        # conda splits it in several packages. Extensions see their sum.
-        parts = [p.contents for p, _ in self.conda if counterpart(p.name) == framework()]
-        read = [part for part in parts if part]
-        exports = [part.exports for part in read if part.exports]
-        largest = max(exports, key=lambda found: len(found.checksums), default=None)
-        binaries = tuple(binary for part in read for binary in part.binaries)
-        contents = Contents(binaries, largest) if largest else None
+        whole = torch_contents(package for package, _ in self.conda)
+        contents = whole if whole and whole.exports else None
         version = self.graph.installed[framework()].version
         return Package(framework(), version, self.target.host.platform, contents)
 

@@ -16,7 +16,7 @@ from tests.support import HOST, ROOT, assert_snapshot, make_wheel
 
 @pytest.fixture(autouse=True)
 def no_gpu(monkeypatch):
-    monkeypatch.setattr("cudaresolve.cli.check._has_gpu", lambda: False)
+    monkeypatch.setattr("cudaresolve.cli.recorded._has_gpu", lambda: False)
 
 
 @pytest.fixture
@@ -204,7 +204,7 @@ def test_a_gpu_in_this_machine_comes_before_the_header(index, cli, monkeypatch):
     add_kernels(index)
     require("kerns")
     assert cli("lock", "--gpu", "A100", "--driver", "580", *HOST).code == 0
-    monkeypatch.setattr("cudaresolve.cli.check._has_gpu", lambda: True)
+    monkeypatch.setattr("cudaresolve.cli.recorded._has_gpu", lambda: True)
     monkeypatch.setattr(nvml, "detect_gpus", lambda: [parse_gpu("T4")])
     monkeypatch.setattr(nvml, "detect_driver", lambda: Driver.parse("580"))
     assert "does not run on T4" in cli("check", *HOST).out

@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.conda.channel import write_environment
+from tests.conda.channel import HOST, write_environment
+from tests.index.making import add_sdist, static, write
+from tests.support import make_wheel, sha256
 
 PART = Path("conda-linux-64.pip.lock")
 
@@ -74,3 +76,75 @@ def test_check_judges_the_pip_rows_of_conda_lock(solve, cli):
     assert cli("check", "conda-lock.yml").code == 0
     result = cli("check", "conda-lock.yml", "--gpu", "GTX 1080 Ti")
     assert (result.code, "torch 2.8.0 has no kernels" in result.out) == (1, True)
+
+
+@pytest.fixture
+def apart(cli):
+    """Locks sub/env.yml from the folder above it, with no Python declared."""
+
+    def run(*lines, flags=()):
+        Path("sub").mkdir(exist_ok=True)
+        write_environment("python", f"pip: {list(lines)}")
+        Path("environment.yml").replace("sub/env.yml")
+        return cli("lock", "sub/env.yml", "--gpu", "A100", "--driver", "550", *HOST, *flags)
+
+    return run
+
+
+@pytest.mark.parametrize("line", ["-e ./proj", "-e proj", "./proj", "proj/"])
+def test_a_folder_is_found_beside_the_environment(index, apart, cli, line):
+    index.add("dep", "1")
+    write("sub/proj", static("proj", "1.0", "dep"))
+    result = apart(line)
+    assert result.code == 0, result.err
+    assert "-e " * line.startswith("-e") + "./sub/proj" in PART.read_text().splitlines()
+    assert "dep-1" in PART.read_text()
+    result = cli("check", "conda-linux-64.lock")
+    assert result.code == 0, result.out + result.err
+
+
+@pytest.mark.parametrize("folder", ["", "wheels/"])
+def test_a_wheel_is_found_beside_the_environment(apart, folder):
+    name, data, _ = make_wheel("app", "1", {"app/k.so": "sm80.so"})
+    Path("sub", folder).mkdir(parents=True)
+    Path("sub", folder, name).write_bytes(data)
+    result = apart(folder + name)
+    assert result.code == 0, result.err
+    assert sha256(data) in PART.read_text()
+
+
+@pytest.mark.parametrize("output", ["conda-linux-64.lock", "conda-lock.yml"])
+def test_a_url_is_judged_for_the_python_that_conda_chose(serve, apart, cli, output):
+    name, data, _ = make_wheel("app", "1", {"app/k.so": "sm80.so"})
+    server = serve()
+    server.files[f"/{name}"] = data
+    line = f"app @ {server.origin}/{name}#sha256=%s ; python_version < '3.12'"
+    assert "not the one given" in apart(line % ("0" * 64)).err
+    assert apart(line % sha256(data), flags=["-o", output]).code == 0
+    assert cli("check", output).code == 0
+    result = cli("check", output, "--gpu", "H100")
+    assert (result.code, "app 1 has no kernels" in result.out) == (1, True)
+
+
+def test_no_binary_and_only_binary_apply_to_the_pip_section(index, solve):
+    index.add("tool", "1.0")
+    source = add_sdist(index, "tool", "1.0", static("tool"))
+    solve("python", "pip: [tool]", flags=["--no-binary", "tool"])
+    assert source["hashes"]["sha256"] in PART.read_text()
+    add_sdist(index, "other", "1.0", static("other"))
+    assert solve("python", "pip: [other]", flags=["--only-binary", ":all:"]).code == 1
+    assert "no effect without a pip section" in solve("python", flags=["--no-binary", "x"]).err
+
+
+@pytest.mark.parametrize("name", ["extra", "group"])
+def test_what_needs_a_pyproject_is_not_ignored_in_silence(solve, name):
+    result = solve("python", flags=[f"--{name}", "dev"])
+    assert (result.code, f"--{name} does not apply to conda input" in result.err) == (2, True)
+    Path("pyproject.toml").write_text(f'[tool.cudaresolve]\n{name} = ["dev"]\n')
+    assert f"the setting {name} does not apply" in solve("python").err
+    assert f"--{name}" not in Path("conda-linux-64.lock").read_text()
+
+
+@pytest.mark.parametrize("command", ["lock", "why", "check", "inspect"])
+def test_the_help_names_conda_inputs(cli, command):
+    assert "conda" in cli(command, "--help").out
