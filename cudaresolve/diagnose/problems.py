@@ -79,6 +79,8 @@ def _of_wheel(case: Examination, one: Installed, verdict: Verdict) -> Iterator[F
         else:
             yield _finding(Level.ERROR, package, reason, *_more(case, one, reason))
     yield from _lesser(package, verdict)
+    if package.rules.note and case.target.gpus and not verdict.problems:
+        yield Finding(Level.WARNING, "note", package.name, f"{package}: {package.rules.note}")
     if extends_torch(package) and case.torch and not case.torch.contents:
         text = f"{package} extends {case.torch}, whose libraries conda installed and were not read"
         yield Finding(Level.UNCHECKED, Kind.TORCH.value, package.name, text)

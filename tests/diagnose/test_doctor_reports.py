@@ -196,3 +196,12 @@ def test_metadata_that_disagrees_warns(env):
     env.add("fused", "1.0", {"fused.so": "extension_cu12.so"}, requires=["torch==8.0"])
     env.add("jax", "0.6.0", requires=["jax-cuda12-plugin; extra == 'cuda12'"])
     assert env.findings() == [("warning", "cpu-build", "jax"), ("warning", "requirement", "fused")]
+
+
+def test_what_the_user_must_do_is_a_warning(env):
+    env.add("nvidia-cublas-cu12", "12.0", {"nvidia/cublas/lib/libcublas.so.12": "plain.so"})
+    env.add("ctranslate2", "4.9", {"ctranslate2/_ext.so": "torch_cu12.so"})
+    env.add_torch()
+    (note,) = (f for f in env.report("--no-fix")["findings"] if f["project"] == "ctranslate2")
+    assert (note["level"], note["kind"]) == ("warning", "note")
+    assert "LD_LIBRARY_PATH" in note["message"]
