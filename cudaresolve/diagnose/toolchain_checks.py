@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from typing import Any
 
 from packaging.utils import canonicalize_name
 
@@ -60,7 +61,7 @@ def one_release(parts: Sequence[Part]) -> Check:
 def _newest_compiler(release: Release, family: str, *, torch: bool = False) -> int | None:
     if release > cuda.releases()[-1].cuda:
         return None
-    rows = data.table("toolchain")["compilers"]["rows"]
+    rows: list[dict[str, Any]] = data.table("toolchain")["compilers"]["rows"]
     row = next((row for row in reversed(rows) if parse_release(row["cuda"]) <= release), {})
     newest: int | None = (row | row.get("torch", {}) if torch else row).get(family)
     return newest
