@@ -61,8 +61,8 @@ def one_release(parts: Sequence[Part]) -> Check:
 def _newest_compiler(release: Release, family: str, *, torch: bool = False) -> int | None:
     if release > cuda.releases()[-1].cuda:
         return None
-    rows: list[dict[str, Any]] = data.table("toolchain")["compilers"]["rows"]
-    row = next((row for row in reversed(rows) if parse_release(row["cuda"]) <= release), {})
+    rows = data.table("toolchain")["compilers"]["rows"]
+    row: dict[str, Any] = next((r for r in rows[::-1] if parse_release(r["cuda"]) <= release), {})
     newest: int | None = (row | row.get("torch", {}) if torch else row).get(family)
     return newest
 
