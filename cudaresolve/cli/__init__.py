@@ -10,6 +10,7 @@ import argparse
 import gc
 import os
 import sys
+from functools import partial
 from importlib import import_module
 
 from cudaresolve import __version__
@@ -35,6 +36,10 @@ _EXIT_CODES = (
 def program() -> None:
     """The console script. A run makes few cycles, so looking for them is mostly wasted time."""
     gc.set_threshold(500_000)
+    if {*sys.argv[1:2]} & COMMANDS.keys() - {"detect"}:
+        from cudaresolve.cli.addresses import remember_addresses
+
+        remember_addresses()
     code = main()
     gc.freeze()
     sys.exit(code)
@@ -42,15 +47,21 @@ def program() -> None:
 
 def main(argv: list[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
+    # Asking the terminal for its width takes a tenth of the start-up time.
+    width = None if {"-h", "--help"} & set(words) else 98
+    formatter = partial(argparse.HelpFormatter, width=width)
     parser = argparse.ArgumentParser(
         prog="cudaresolve",
+        formatter_class=formatter,
         description="Lock Python requirements to wheels whose CUDA kernels run on your GPU.",
         epilog=_EXIT_CODES,
     )
     parser.add_argument("--version", action="version", version=f"cudaresolve {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command = commands.add_parser(
+            name, help=summary, description=summary, allow_abbrev=False, formatter_class=formatter
+        )
         if words[:1] == [name]:
             module = import_module(f"cudaresolve.cli.{name}")
             module.configure(command)

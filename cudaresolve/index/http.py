@@ -167,13 +167,13 @@ def close_every_client() -> None:
 
 
 def _read(url: str, response: requests.Response) -> requests.Response:
-    body = bytearray()
+    chunks, size = [], 0
     with response:
         for chunk in response.iter_content(1 << 20):
-            body += chunk
-            if len(body) > MAX_BODY:
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > MAX_BODY:
                 raise NetworkError(f"{url} is larger than the limit of {MAX_BODY >> 20} MiB")
-    response._content = bytes(body)  # requests has no public way to bound a body.
+    response._content = b"".join(chunks)  # requests has no public way to bound a body.
     return response
 
 

@@ -13,8 +13,9 @@ import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import lz4.block
 
 from cudaresolve.cache import Cache
 from cudaresolve.index.credentials import Credentials
@@ -30,11 +31,13 @@ ACCEPT = (
 )
 _BEGUN = re.compile(rb"<html", re.IGNORECASE)
 _ENDED = re.compile(rb"</html>|\}\s*$", re.IGNORECASE)
+# A wheel, and the files after it that are alike up to the second hyphen; or else any one line.
+_RUN = re.compile(r"([^-\n]+-[^-\n]+-)(?:[^-\n]+-){2,3}[^-\n]+\.whl\n(?:\1.*\n)*|.*\n")
 
 Row = list[Any]
 """The fields of a `File`, with its URL as the page spelled it."""
 Run = tuple[str, bytes]
-"""The name of a run's first file, and its PEP 691 entries with commas between them."""
+"""The name of a run's first file, and its PEP 691 entries joined by commas and packed with LZ4."""
 
 
 class Page(NamedTuple):
@@ -46,7 +49,8 @@ class Page(NamedTuple):
 
     def rows(self, runs: Sequence[Run]) -> list[Row]:
         try:
-            return [_row(entry) for _, text in runs for entry in json.loads(b"[%b]" % text)]
+            texts = b",".join(lz4.block.decompress(packed) for _, packed in runs)
+            return [_row(entry) for entry in json.loads(b"[%b]" % texts)]
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise _invalid(self.base, error) from error
 
@@ -167,14 +171,13 @@ def _runs_of(entries: Sequence[Mapping[str, Any]]) -> list[Run]:
 
 
 def _join(names: list[str], texts: list[bytes]) -> list[Run]:
-    # A wheel's name and version end at its second hyphen.
-    stems = [
-        n.split("-", 2)[:2] if n[-4:] == ".whl" and n.count("-") in (4, 5) else n for n in names
-    ]
+    listing = "\n".join([*names, ""])
+    if listing.count("\n") != len(names):
+        listing = "".join(name.replace("\n", " ") + "\n" for name in names)
     runs, start = [], 0
-    for _, members in groupby(stems):
-        stop = start + len(list(members))
-        runs.append((names[start], b",".join(texts[start:stop])))
+    for run in _RUN.finditer(listing):
+        stop = start + listing.count("\n", *run.span())
+        runs.append((names[start], lz4.block.compress(b",".join(texts[start:stop]))))
         start = stop
     return runs
 

@@ -89,6 +89,12 @@ class Need:
         pins = (s.operator in ("==", "===") and "*" not in s.version for s in self.specifier)
         return self.only is not None or any(pins)
 
+    @cached_property
+    def pinned(self) -> Version | None:
+        """The version that it names with ==."""
+        named = (s.version for s in self.specifier if s.operator == "==" and "*" not in s.version)
+        return next(map(Version, named), None)
+
     def __str__(self) -> str:
         return f"{self.key}{self.specifier}"
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from cudaresolve.compat import rules
 from cudaresolve.index.files import Release
@@ -29,6 +30,10 @@ class _Tier(IntEnum):
     PINNED = 4
 
 
+def _number(version: Version) -> tuple[int, ...]:
+    return (*version.release, 0, 0)[:3]
+
+
 class Offers:
     def __init__(self, request: Request, host: Host, repository: VendorRepository):
         self.request = request
@@ -45,6 +50,7 @@ class Offers:
         self._lost = self.vendors.lost()
         self._releases: dict[tuple[str, bool, int], list[Release]] = {}
         self._in_range: dict[object, list[Release]] = {}
+        self._by_number: dict[object, dict[tuple[int, ...], list[Release]]] = {}
         self._selections: dict[Release, Selection] = {}
 
     def releases(self, name: str) -> list[Release]:
@@ -95,15 +101,27 @@ class Offers:
     def in_range(self, name: str, needs: Sequence[Need]) -> Iterator[Release]:
         """The releases that the version ranges allow, newest first."""
         ranges = {str(need.specifier): need for need in needs if need.specifier}
-        releases, limits = self.releases(name), list(ranges.values())
+        limits = list(ranges.values())
+        pinned = next((need.pinned for need in limits if need.pinned), None)
+        releases = self._numbered(name).get(_number(pinned), []) if pinned else self.releases(name)
         found = (r for r in releases if all(need.allows(r.version) for need in limits))
-        if not (self.is_open and rules.is_curated(name)):
+        if pinned or not rules.is_curated(name):
             return found
-        # With all its variants, torch is filtered very often.
-        key = (name, len(self._lost), *ranges)
+        # The search comes back to GPU projects again and again.
+        key = (name, self.is_open, len(self._lost), *ranges)
         if key not in self._in_range:
             self._in_range[key] = list(found)
         return iter(self._in_range[key])
+
+    def _numbered(self, name: str) -> dict[tuple[int, ...], list[Release]]:
+        """A project's releases by number, so that a pin does not cost a pass over them all."""
+        key = (name, self.is_open, len(self._lost))
+        if key not in self._by_number:
+            numbered: dict[tuple[int, ...], list[Release]] = {}
+            for release in self.releases(name):
+                numbered.setdefault(_number(release.version), []).append(release)
+            self._by_number[key] = numbered
+        return self._by_number[key]
 
     def eligible(self, name: str, needs: Sequence[Need]) -> Iterator[Release]:
         """Those in range that have a file for the target, in order of preference."""

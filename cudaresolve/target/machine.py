@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sys
 from pathlib import Path
 
@@ -17,6 +16,8 @@ _QUERY = (
 
 def active_python() -> Path:
     """The interpreter that `python` starts in the user's shell, which may not be our own."""
+    import shutil
+
     prefix = os.environ.get("VIRTUAL_ENV")
     folder = os.path.join(prefix, "Scripts" if os.name == "nt" else "bin") if prefix else None
     found = shutil.which("python", path=folder) or shutil.which("python") or shutil.which("python3")

@@ -74,6 +74,6 @@ def test_tags_are_the_targets_and_in_pips_order():
         "cp38-abi3-manylinux_2_28_aarch64",
         "py2.py3-none-any",
     ]
-    assert sorted(fitting[::-1], key=host.rank) == fitting
+    assert sorted(set(fitting), key=host.rank) == fitting
     others = ["manylinux_2_31_aarch64", "manylinux_2_28_x86_64", "musllinux_1_2_aarch64"]
     assert {host.rank(f"cp39-cp39-{platform}") for platform in others} == {None}
