@@ -43,7 +43,8 @@ class Graph:
         try:
             plain = applicable(metadata, markers) if metadata else []
             if not (metadata and extra):
-                return plain
+                unstated = map(Requirement, self._located[name].package.rules.requires)
+                return [*plain, *(r for r in unstated if r.name in self._located)]
             return [r for r in applicable(metadata, markers, extra) if r not in plain]
         except ValueError:  # Old installers passed over a requirement that is not valid.
             return []

@@ -40,6 +40,7 @@ class Rules:
     loads: tuple[str, ...] = ()
     finds_wheels: bool = False
     relies_on: tuple[str, ...] = ()
+    requires: tuple[str, ...] = ()
     same_cuda_minor: bool = False
     twin: str | None = None
     ancient: bool = False

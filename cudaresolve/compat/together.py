@@ -50,6 +50,8 @@ def torch_misfit(extension: Package, torch: Package, target: Target) -> Reason |
                 f" {dotted(theirs[:width])}"
             )
     eager = [binary for binary in torch.required if not matching(binary, torch.rules.lazy)]
+    linked = {name for binary in eager for name in binary.needs}
+    eager += [binary for binary in torch.optional if binary.name in linked]
     loaded = torch.contents.provides.union(*(binary.needs for binary in eager))
     needed = [link.file for link in links(extension, target, chosen) if link.route is Route.TORCH]
     for binary in extension.required:

@@ -144,9 +144,13 @@ def _of_metadata(case: Examination) -> Iterator[Finding]:
             text = f"{graph.installed[other.name]} hides another install, of {other.version}"
             yield Finding(Level.WARNING, "duplicate", other.name, text, (f"that is {other.info}",))
     for name, one in case.involved.items():
-        for requirement in dict.fromkeys(graph.requires[name]):
+        unstated = [
+            r for r in map(Requirement, one.package.rules.requires) if r.name in graph.installed
+        ]
+        for requirement in dict.fromkeys([*graph.requires[name], *unstated]):
             other_name = normalize(requirement.name)
-            if other_name in case.involved and not graph.meets(requirement):
+            matters = other_name in case.involved or requirement in unstated
+            if matters and not graph.meets(requirement):
                 asked = f"{other_name}{requirement.specifier}"
                 text = f"{one.package} requires {asked}, but {graph.installed[other_name]} is here"
                 yield Finding(Level.WARNING, Kind.REQUIREMENT.value, name, text)

@@ -124,6 +124,10 @@ class Provider(AbstractProvider[Need, Candidate, str]):
         if extra:
             plain = set(map(id, self._applicable(metadata, "")))
             found = [requirement for requirement in found if id(requirement) not in plain]
+        else:
+            platform = self.pool.target.host.platform
+            curated = rules.rules_for(normalize(metadata.name), Version(metadata.version), platform)
+            found = [*found, *map(Requirement, curated.requires)]
         result = []
         for requirement in found:
             name = normalize(requirement.name)

@@ -98,6 +98,7 @@ def test_backtracking_does_not_escape_to_a_cpu_build_or_source(index, lock):
 
 
 def test_ancient_releases_are_taken_only_when_asked_for(index, lock):
+    index.add("numpy", "1.26.4")
     index.add_torch("1.4.0", 12, kernels="torch_cu12_pascal.so")
     index.add_torch("2.10.0", 12)
     assert lock("torch", gpu="P100").code == 1
