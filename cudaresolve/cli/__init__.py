@@ -27,6 +27,7 @@ COMMANDS = {
     "db": "show, build or update the database of measured wheels",
 }
 
+_BROKEN_PIPE = 141
 _EXIT_CODES = (
     "exit codes: 0 fine; 1 no solution, or incompatible; 2 bad input or usage;"
     " 3 could not finish or could not check"
@@ -41,6 +42,8 @@ def program() -> None:
 
         remember_addresses()
     code = main()
+    if code == _BROKEN_PIPE:
+        os._exit(code)  # Native threads that were cut off mid-work can crash an orderly exit.
     gc.freeze()
     sys.exit(code)
 
@@ -107,5 +110,5 @@ def _run(args: argparse.Namespace, words: list[str]) -> int:
         return 130
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return _BROKEN_PIPE
     return code

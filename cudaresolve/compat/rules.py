@@ -21,6 +21,7 @@ class Rules:
 
     curated: bool = False
     must_hold: str | None = None
+    cpu_below: int = 0
     feature: str | None = None
     optional: Mapping[str, str] = field(default_factory=dict)
     unused: tuple[str, ...] = ()

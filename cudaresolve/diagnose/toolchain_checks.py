@@ -62,7 +62,8 @@ def _newest_compiler(release: Release, family: str, *, torch: bool = False) -> i
     if release > cuda.releases()[-1].cuda:
         return None
     rows = data.table("toolchain")["compilers"]["rows"]
-    row: dict[str, Any] = next((r for r in rows[::-1] if parse_release(r["cuda"]) <= release), {})
+    older: list[dict[str, Any]] = [r for r in rows if parse_release(r["cuda"]) <= release]
+    row = older[-1] if older else {}
     newest: int | None = (row | row.get("torch", {}) if torch else row).get(family)
     return newest
 

@@ -117,7 +117,11 @@ def _pin(solution: Solution, build: Build, verdict: Verdict, workspace: Workspac
     )
     if not (build.facts and package.uses_gpu):
         return pin
-    faults = (passed.text for passed in newer_releases(solution, name) if not passed.by_choice)
+    # A library that its user pins exactly was never a choice.
+    demands = solution.search.demands(name)
+    forced = any(d.need.exact for d in demands) and not any(d.need.line for d in demands)
+    newer = () if forced else newer_releases(solution, name)
+    faults = (passed.text for passed in newer if not passed.by_choice)
     chosen = _alternative(package, solution)
     return replace(
         pin,

@@ -14,6 +14,7 @@ from cudaresolve.compat.reasons import Kind, Reason
 from cudaresolve.compat.verdict import judge
 from cudaresolve.index.dependencies import allows_python
 from cudaresolve.index.files import File, Release
+from cudaresolve.progress import megabytes
 from cudaresolve.resolve.model import Build, Need
 from cudaresolve.resolve.offers import Offers
 from cudaresolve.resolve.request import Request
@@ -120,6 +121,10 @@ class Pool(Offers):
                 self.unadmitted.add(name)
                 return (self.selection(build.release).no_wheel(self.target.host),)
             return ()
+        size, wants_gpu = build.file.size, self.target.gpus and not package.cpu_ok
+        if build.pending and wants_gpu and size and size < package.rules.cpu_below:
+            detail = f"at {megabytes(size)}, it is too small to hold its CUDA kernels"
+            return (Reason(Kind.CPU_BUILD, "is a CPU build", (detail,)),)
         trusted = package.rules.curated or package.cpu_ok or build.pending or package.uses_gpu
         if name in self._gpu_projects and not trusted:
             return (Reason(Kind.CPU_BUILD, "is a CPU build, unlike its other releases"),)

@@ -196,3 +196,10 @@ def test_a_release_without_the_gpu_extra_is_no_way_out(index, lock):
     index.add("jax", "0.6.0")
     index.add("backend", "1", {"backend/k.so": "sm80.so"})
     assert lock("jax[cuda12]", gpu="H100").code == 1
+
+
+def test_a_wheel_too_small_for_its_kernels_is_refused_unread(index, lock):
+    index.add("torch", "2.7.0", {"torch/c.pyd": b"cpu"}, tag="cp311-cp311-win_amd64")
+    result = lock("torch", "--platform", "windows-x86_64")
+    assert (result.code, "torch 2.7.0 is a CPU build" in result.err) == (1, True)
+    assert index.downloads() == []
