@@ -26,6 +26,9 @@ MAX_METADATA = 16 << 20
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+_METADATA_ENTRY = re.compile(rb"PK\x01\x02(.{42})([\w.+!-]+\.dist-info/METADATA)", re.DOTALL)
+_ENTRY_FIELDS = struct.Struct("<4xHH4xIIIH12xI")
+_TAIL, _ZIP64 = 1 << 16, 0xFFFFFFFF
 _DATA_FOLDER = re.compile(r"^[^/]+\.data/(purelib|platlib)/")
 
 
@@ -57,9 +60,23 @@ def _metadata_member(members: list[zipfile.ZipInfo]) -> zipfile.ZipInfo:
     return found[0]
 
 
-def read_metadata(file: IO[bytes], members: list[zipfile.ZipInfo]) -> bytes:
+def read_metadata(file: IO[bytes]) -> bytes:
     """The METADATA file alone."""
-    return read_member(file, _metadata_member(members))
+    return read_member(file, _metadata_at_end(file) or _metadata_member(directory(file)))
+
+
+def _metadata_at_end(file: IO[bytes]) -> zipfile.ZipInfo | None:
+    """Wheels list their metadata last, so it is usually found without the whole directory."""
+    file.seek(max(file.seek(0, 2) - _TAIL, 0))
+    found = _METADATA_ENTRY.findall(file.read())
+    if len(found) != 1:
+        return None
+    fields, name = found[0]
+    member = zipfile.ZipInfo(name.decode())
+    member.flag_bits, member.compress_type, member.CRC, *rest = _ENTRY_FIELDS.unpack(fields)
+    member.compress_size, member.file_size, name_size, member.header_offset = rest
+    is_small = max(member.file_size, member.compress_size) <= MAX_METADATA
+    return member if is_small and name_size == len(name) and rest[-1] != _ZIP64 else None
 
 
 def read_member(file: IO[bytes], member: zipfile.ZipInfo) -> bytes:

@@ -13,6 +13,7 @@ import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from types import GenericAlias
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import lz4.block
@@ -144,25 +145,23 @@ def _lifetime(cache_control: str) -> int:
 
 
 @cache
-def _decoders() -> tuple[Callable[[bytes], Any], Callable[[bytes], Any]]:
-    """One reads just the entries' names and links, and the other just their bounds."""
+def _decoder(field: str | None) -> Callable[[bytes], Any]:
+    """Reads one field of a page's entries or, for None, just where each starts and ends."""
     import msgspec
 
-    named = msgspec.defstruct("Entry", [("filename", str), ("url", str)], gc=False)
-    names, texts = (
-        msgspec.json.Decoder(msgspec.defstruct("Page", [("files", list[kind])])).decode  # type: ignore[valid-type]
-        for kind in (named, msgspec.Raw)
-    )
-    return names, texts
+    entry = msgspec.defstruct("Entry", [(field, str)], gc=False) if field else msgspec.Raw
+    page = msgspec.defstruct("Page", [("files", GenericAlias(list, entry))])
+    return msgspec.json.Decoder(page).decode
 
 
 def _cut(body: bytes, credentials: Credentials) -> list[Run] | None:
     """The runs as the server wrote them. None where a link may have to be changed first."""
-    read_names, read_texts = _decoders()
-    entries = read_names(body).files
-    if credentials.may_conceal("".join([entry.url for entry in entries])):
+    suspect = b"@" in body or b"$" in body or b"\\" in body
+    links = "".join([entry.url for entry in _decoder("url")(body).files]) if suspect else ""
+    if credentials.may_conceal(links):
         return None
-    return _join([entry.filename for entry in entries], read_texts(body).files)
+    names = [entry.filename for entry in _decoder("filename")(body).files]
+    return _join(names, _decoder(None)(body).files)
 
 
 def _runs_of(entries: Sequence[Mapping[str, Any]]) -> list[Run]:

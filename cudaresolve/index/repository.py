@@ -151,10 +151,7 @@ class Repository:
         from cudaresolve.binaries import wheel
 
         with self.archive(file).open() as view:
-            members = wheel.directory(view)
-            holds = any(_LIBRARY.search(member.filename) for member in members)
-            self._remembered("libraries", file, lambda: holds)
-            return Metadata.parse(wheel.read_metadata(view, members))
+            return Metadata.parse(wheel.read_metadata(view))
 
     def holds_libraries(self, file: File) -> bool:
         """Whether a wheel's directory names any native library, whatever its tags claim."""

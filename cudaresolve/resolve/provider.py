@@ -172,6 +172,8 @@ class Provider(AbstractProvider[Need, Candidate, str]):
         first = next(self.matches([need]), None)
         if first and first.build.file.is_wheel:  # Source may need a build: too much for a guess.
             self.warm(self.get_dependencies(first))
+            if first.build.pending and first.build.file.is_pure:
+                self.pool.repository.holds_libraries(first.build.file)
 
     def look_ahead(self, candidates: Iterable[Candidate]) -> None:
         """The search is working down a project's releases: fetch the next few at once."""

@@ -175,3 +175,13 @@ def test_files_that_are_not_wheels():
     zipfile.ZipFile(buffer, "w").close()
     with pytest.raises(ArchiveError, match="0 METADATA files"):
         measure(buffer.getvalue())
+
+
+@pytest.mark.parametrize("later_files", [0, 2000])
+def test_metadata_is_found_wherever_the_directory_lists_it(later_files):
+    _, data, metadata = make_wheel("a", "1", {"a/_vendor/b-2.dist-info/METADATA": b"Name: b\n"})
+    file = io.BytesIO(data)
+    with zipfile.ZipFile(file, "a") as more:
+        for number in range(later_files):
+            more.writestr(f"a/{number}.py", "")
+    assert wheel.read_metadata(file) == metadata
