@@ -13,5 +13,5 @@ def require() -> None:
     if missing := [project for module, project in _MODULES.items() if not find_spec(module)]:
         raise InputError(
             f"conda support needs {' and '.join(missing)}",
-            hints=['install the extra: pip install "cudaresolve[conda]"'],
+            hints=['install its conda extra: pip install ".[conda]" in its repository'],
         )

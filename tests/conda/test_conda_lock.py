@@ -213,7 +213,7 @@ def test_inputs_and_other_files_are_not_overwritten(solve):
 def test_without_the_extra(solve, monkeypatch):
     monkeypatch.setattr("cudaresolve.conda.extra.find_spec", lambda name: None)
     result = solve("python")
-    assert (result.code, "cudaresolve[conda]" in result.err) == (2, True)
+    assert (result.code, ".[conda]" in result.err) == (2, True)
 
 
 def test_why(forge, cli):

@@ -1,0 +1,37 @@
+"""python -m benchmarks WHEEL CUOBJDUMP [--only PART] [--runs N]"""
+
+from __future__ import annotations
+
+import argparse
+import compileall
+import os
+import tempfile
+from pathlib import Path
+
+from benchmarks import grid, races, report, scaling
+
+PARTS = ("races", "grid", "interfaces", "growth")
+
+parser = argparse.ArgumentParser(description="Rewrites the tables and chart of docs/speed.md.")
+parser.add_argument("wheel", type=lambda text: Path(text).resolve(), help="a large GPU wheel")
+parser.add_argument("cuobjdump", type=lambda text: Path(text).resolve(), help="NVIDIA's program")
+parser.add_argument("--only", choices=PARTS, action="append")
+parser.add_argument("--runs", type=int, default=5)
+args = parser.parse_args()
+parts, runs = args.only or PARTS, args.runs
+
+compileall.compile_dir(races.ROOT / "cudaresolve", quiet=1)  # As an installer would.
+with tempfile.TemporaryDirectory() as scratch:
+    os.chdir(scratch)
+    os.environ.update(CUDARESOLVE_NO_VENDOR_INDEXES="1", XDG_CACHE_HOME=scratch)
+    if "races" in parts:
+        reading = races.reading(args.wheel, args.cuobjdump, runs)
+        report.races([*races.locking(runs), *races.starting(runs), *reading])
+    if "grid" in parts:
+        header = ["Stack", "Targets", "Ours run", "Refused", "Ours fail", "uv's run", "Slowest"]
+        report.fill("grid", header, grid.score())
+    if "interfaces" in parts:
+        report.fill("interfaces", ["Interface", "Small", "Large"], scaling.interfaces(runs))
+    if "growth" in parts:
+        header = ["Usual input", "Usual", "Ten times", "Time ratio"]
+        report.fill("growth", header, scaling.growth(runs))
