@@ -12,6 +12,7 @@ from cudaresolve.formats.input_lines import requirement
 from cudaresolve.formats.inputs import Inputs, read_inputs
 from cudaresolve.index.credentials import bare
 from cudaresolve.index.files import normalize
+from cudaresolve.index.settings import pip_constraints
 from cudaresolve.progress import Progress
 from cudaresolve.resolve.locking import make_lock
 from cudaresolve.resolve.request import Line, Request
@@ -62,7 +63,9 @@ def lock(
     """
     settings, target = settings or Settings(), target or make_target()
     names = [fspath(file) for file in files]
-    inputs = read_inputs(names, extras=extras, groups=groups, offline=settings.offline)
+    inputs = read_inputs(
+        names, pip_constraints(), extras=extras, groups=groups, offline=settings.offline
+    )
     inputs.requirements[:0] = lines(
         [requirements] if isinstance(requirements, str) else requirements
     )

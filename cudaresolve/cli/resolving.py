@@ -13,6 +13,7 @@ from cudaresolve.cli import options, sources, targets
 from cudaresolve.cli.progress import TerminalProgress
 from cudaresolve.formats.inputs import Inputs, read_inputs
 from cudaresolve.index.credentials import bare
+from cudaresolve.index.settings import pip_constraints
 from cudaresolve.resolve.request import Request
 from cudaresolve.target.model import Target
 from cudaresolve.workspace import Workspace
@@ -56,7 +57,7 @@ def opened(
     settings = sources.settings(args)
     inputs = read_inputs(
         input_files(args),
-        policy.constraint,
+        [*policy.constraint, *pip_constraints()],
         overrides=policy.override,
         extras=policy.extra,
         groups=policy.group,

@@ -108,6 +108,11 @@ def pip_configuration() -> dict[str, str]:
     return {key.lower().replace("_", "-"): value for key, value in values.items() if value}
 
 
+def pip_constraints() -> list[str]:
+    """The files that pip applies to every install, so that it refuses a lock that breaks them."""
+    return pip_configuration().get("constraint", "").split()
+
+
 def pip_options(values: dict[str, str]) -> IndexOptions:
     def words(key: str) -> tuple[str, ...]:
         return tuple(values.get(key, "").split())

@@ -125,15 +125,22 @@ def _exhausted(cause: Exhausted, provider: Provider) -> Explanation:
     result.demands += cause.demands
     name = first.build.name
     needs = [demand.need for demand in cause.demands] + provider.constraints(name)
-    options = provider.pool.options(name, needs)
+    options = list(provider.pool.options(name, needs))
     rejected = [rejections(option) for option in options if isinstance(option, Rejected)]
+    grouped = _grouped([findings[0] for findings in rejected])
+    result.findings += [found for findings in rejected for found in findings]
+    if first.build.pending and others and isinstance(options[0], Rejected):
+        # The first one tried is just the newest that is still unread, and says little.
+        tried = f"{len(cause.attempts)} more fail through what they require, such as {first}"
+        result.details = [*grouped, f"{tried}: {result.headline}"]
+        result.headline = f"no release of {name} fits {_short(provider.pool.target, False)}"
+        return result
     if others:
         last, last_cause = others[-1]
         tried = f"{len(others)} more releases of {first.key}, such as" if others[1:] else first.key
         why = _first_leaf(last_cause, provider)
         result.details.append(f"also tried {tried} {last.build.version}: {why}")
-    result.details += _grouped([findings[0] for findings in rejected])
-    result.findings += [found for findings in rejected for found in findings]
+    result.details += grouped
     return result
 
 

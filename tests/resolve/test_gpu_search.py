@@ -203,3 +203,10 @@ def test_a_wheel_too_small_for_its_kernels_is_refused_unread(index, lock):
     result = lock("torch", "--platform", "windows-x86_64")
     assert (result.code, "torch 2.7.0 is a CPU build" in result.err) == (1, True)
     assert "too small to hold its CUDA kernels" in result.err
+
+
+def test_a_refusal_leads_with_the_newest_release_and_not_an_unread_one(family, lock):
+    family.add("server", "3+cu130", {"server/k.so": "sm80.so"})
+    for version in "12":
+        family.add("server", version, {"server/k.so": "sm80.so"}, requires=["torch==2.16.0"])
+    assert_snapshot("unread-releases", lock("server", driver="550").err)

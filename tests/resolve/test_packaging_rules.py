@@ -96,3 +96,11 @@ def test_giving_up_is_not_a_refusal(index, lock, monkeypatch):
     index.add("lib", "1")
     result = lock("app")
     assert (result.code, "a lock may still exist" in result.err) == (3, True)
+
+
+def test_pips_own_constraints_hold(index, lock, monkeypatch):
+    for version in "12":
+        index.add("lib", version)
+    Path("site.txt").write_text("lib<2\n")
+    monkeypatch.setenv("PIP_CONSTRAINT", "site.txt")
+    assert lock("lib").pins == {"lib": "1"}
