@@ -32,12 +32,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     environment = of_python(args.python)
-    installer = choose(environment, args.installer)
     _lock_for(environment, args)
+    job = outputs.one_job(args)
+    installer = choose(environment, args.installer, pylock=job.format == "pylock")
     lock, path = lock_and_write(args)
     say("")
     # The lock has no logins, so they are read again from where the user gave them.
-    chosen = outputs.one_job(args).args
+    chosen = job.args
     policy, settings = options.values(chosen, options.POLICY), sources.settings(chosen)
     inputs = read_inputs(
         resolving.input_files(chosen),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 import re
 import shutil
@@ -10,8 +9,11 @@ import subprocess
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from importlib.metadata import distributions
 from pathlib import Path
 from urllib.parse import urlsplit
+
+from packaging.version import Version
 
 from cudaresolve.diagnose.environment import Environment, text_of
 from cudaresolve.errors import InputError, UnfinishedError
@@ -20,6 +22,7 @@ from cudaresolve.index.settings import as_url
 from cudaresolve.workspace import Workspace
 
 STDERR = 2
+_READS_PYLOCK = Version("26.1")
 # uv has no use for the first: it passes over upper bounds on Python in any case.
 _IN_UV = {"--ignore-requires-python": (), "--force-reinstall": ("--reinstall",)}
 
@@ -93,19 +96,28 @@ def _netrc(logins: Mapping[str, Login], path: Path) -> dict[str, str]:
     return {"NETRC": str(path)}
 
 
-def choose(environment: Environment, wanted: str | None) -> Installer:
+def choose(environment: Environment, wanted: str | None, *, pylock: bool = False) -> Installer:
     """By default the environment's own pip; failing that uv, and then the pip beside this tool."""
     python = str(environment.python)
     found = []
-    if any((folder / "pip" / "__main__.py").is_file() for folder in environment.folders):
+    oldest = _READS_PYLOCK if pylock else Version("0")
+
+    def has_pip(folders: Iterable[str | Path]) -> bool:
+        pips = distributions(name="pip", path=[str(folder) for folder in folders])
+        return any(Version(pip.version) >= oldest for pip in pips)
+
+    if has_pip(environment.folders):
         found.append(Installer("pip", (python, "-m", "pip", "install")))
     if uv := shutil.which("uv") or shutil.which("uv", path=os.path.dirname(sys.executable)):
         found.append(Installer("uv", (uv, "pip", "install", "--python", python)))
-    if importlib.util.find_spec("pip"):
+    if has_pip(sys.path):
         found.append(Installer("pip", (sys.executable, "-m", "pip", "--python", python, "install")))
     for installer in found:
         if wanted in (None, installer.name):
             return installer
     if wanted == "uv":
         raise InputError("there is no uv on PATH", hints=["install it, or use --installer pip"])
+    if pylock:
+        hint = f"upgrade it with: {python} -m pip install --upgrade pip"
+        raise InputError(f"only pip {oldest} or newer can install a pylock.toml", hints=[hint])
     raise InputError(f"{python} has no pip", hints=[f"add it with: {python} -m ensurepip"])

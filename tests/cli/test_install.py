@@ -7,8 +7,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 from uv import find_uv_bin
 
+from cudaresolve.installing import installer as installers
 from tests.installing import (
     TAG,
     Venv,
@@ -256,3 +258,10 @@ def test_a_lock_with_a_folder_and_a_repository(index, venv, install, cli, instal
     assert set(venv.installed()) == {"kerns", "mine", "theirs"}
     assert cli("check", "--gpu", "A100").code == 0
     assert cli("check", "--gpu", "T4").code == 1
+
+
+def test_a_pip_too_old_for_pylock_is_named(install, monkeypatch):
+    monkeypatch.setattr(installers, "_READS_PYLOCK", Version("999"))
+    require("kerns")
+    result = install("-o", "pylock.toml", installer="pip")
+    assert (result.code, "only pip 999 or newer can install a pylock" in result.err) == (2, True)
