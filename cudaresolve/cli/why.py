@@ -9,7 +9,7 @@ from cudaresolve.cli import outputs, relocking, resolving, targets
 from cudaresolve.cli.output import show, show_json
 from cudaresolve.errors import InputError
 from cudaresolve.index.files import normalize
-from cudaresolve.resolve.explain import chain
+from cudaresolve.resolve.explain import chains
 from cudaresolve.resolve.locking import solve
 from cudaresolve.resolve.why import demands_on, newer_releases
 
@@ -39,15 +39,20 @@ def run(args: argparse.Namespace) -> int:
             details = [f"the lock holds {', '.join(similar)}"] * bool(similar)
             raise InputError(f"these requirements do not bring in {name}", details=details)
         build = solution.pins[name].build
-        chains = list(dict.fromkeys(map(chain, demands_on(solution, name))))
+        required_by = chains(demands_on(solution, name))
         newer = list(newer_releases(solution, name))
     if args.json:
         passed = [{"version": str(entry.version), "reason": entry.text} for entry in newer]
         show_json(
-            {"name": name, "version": str(build.version), "required_by": chains, "newer": passed}
+            {
+                "name": name,
+                "version": str(build.version),
+                "required_by": required_by,
+                "newer": passed,
+            }
         )
         return 0
-    show(f"{build} is locked for {target}", *(f"  required by {text}" for text in chains), "")
+    show(f"{build} is locked for {target}", *(f"  required by {text}" for text in required_by), "")
     show(
         "Newer releases:" if newer else "It is the newest release.", *(f"  {e.text}" for e in newer)
     )

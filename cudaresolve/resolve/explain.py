@@ -91,7 +91,16 @@ def refusal(demand: Demand, build: Build) -> Finding | None:
     return finding(build, Reason(Kind.REQUIREMENT, f"is ruled out: {asker} requires {wanted}"))
 
 
-def chain(demand: Demand) -> str:
+def chains(demands: Sequence[Demand]) -> list[str]:
+    """Each way in which the demands arise, less those that another one covers."""
+    # A demand that bytes imply adds nothing where metadata states one between the same two.
+    stated = {(d.parent, d.need.name) for d in demands if not d.need.why}
+    telling = (d for d in demands if not d.need.why or (d.parent, d.need.name) not in stated)
+    texts = list(dict.fromkeys(map(_chain, telling)))
+    return [text for text in texts if not any(other.startswith(f"{text} -> ") for other in texts)]
+
+
+def _chain(demand: Demand) -> str:
     """For example ``requirements.txt:1, xformers -> xformers 0.0.34 requires torch==2.10.0``."""
     steps = []
     for step in demand.chain():

@@ -16,7 +16,7 @@ from cudaresolve.compat.verdict import Verdict
 from cudaresolve.errors import IncompatibleError, UnfinishedError
 from cudaresolve.index.http import without_credentials
 from cudaresolve.index.repository import Repository
-from cudaresolve.resolve.explain import chain, explain
+from cudaresolve.resolve.explain import chains, explain
 from cudaresolve.resolve.hints import hints
 from cudaresolve.resolve.model import Build
 from cudaresolve.resolve.request import Request
@@ -52,16 +52,12 @@ def solve(request: Request, target: Target, workspace: Workspace) -> Solution:
             details=[*workspace.vendors.outages(), explanation.headline, *explanation.details],
             hints=["try again, name a copy with --mirror NAME=URL, or pass --no-vendor-indexes"],
         )
-    # A demand that bytes imply adds nothing where metadata states one between the same two.
-    stated = {(d.parent, d.need.name) for d in explanation.demands if not d.need.why}
-    demands = (
-        d for d in explanation.demands if not d.need.why or (d.parent, d.need.name) not in stated
-    )
-    chains = list(dict.fromkeys(map(chain, demands)))
-    longest = [c for c in chains if not any(other.startswith(f"{c} -> ") for other in chains)]
     raise IncompatibleError(
         explanation.headline,
-        details=[*explanation.details, *(f"required by {text}" for text in longest[:4])],
+        details=[
+            *explanation.details,
+            *(f"required by {text}" for text in chains(explanation.demands)[:4]),
+        ],
         hints=hints(solver, explanation),
     )
 
