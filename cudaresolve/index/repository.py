@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from cudaresolve.index.trees import Tree
 
 _T = TypeVar("_T")
+_SMALL_WHEEL = 1_000_000
 _LIBRARY = re.compile(r"\.(so(\.[\d.]+)?|dll|pyd|cubin|fatbin)$")
 
 
@@ -150,16 +151,20 @@ class Repository:
             return metadata
         from cudaresolve.binaries import wheel
 
-        with self.archive(file).open() as view:
-            return Metadata.parse(wheel.read_metadata(view))
+        archive = self.archive(file)
+        with archive.open() as view:
+            metadata = Metadata.parse(wheel.read_metadata(view))
+        if file.is_pure and archive.size() < _SMALL_WHEEL:
+            self.holds_libraries(file, archive)  # Its directory has just been fetched.
+        return metadata
 
-    def holds_libraries(self, file: File) -> bool:
+    def holds_libraries(self, file: File, archive: Archive | None = None) -> bool:
         """Whether a wheel's directory names any native library, whatever its tags claim."""
 
         def look() -> bool:
             from cudaresolve.binaries import wheel
 
-            with self.archive(file).open() as view:
+            with (archive or self.archive(file)).open() as view:
                 return any(_LIBRARY.search(member.filename) for member in wheel.directory(view))
 
         return bool(self._remembered("libraries", file, look))

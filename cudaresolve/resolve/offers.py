@@ -23,7 +23,6 @@ from cudaresolve.vendors.tags import read_tag, unlabelled
 class _Tier(IntEnum):
     """A tier is opened only where the ones before it have no release in the range at all."""
 
-    USUAL = 0
     ANCIENT = 1
     PRERELEASE = 2
     SOURCE = 3

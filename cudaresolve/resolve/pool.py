@@ -21,9 +21,6 @@ from cudaresolve.resolve.request import Request
 from cudaresolve.target.model import Target
 from cudaresolve.vendors.repository import VendorRepository
 
-LARGE_PURE_WHEEL = 1_000_000
-"""From this size on, a wheel tagged `any` has its directory checked for native libraries."""
-
 UNLISTED = Reason(Kind.FILE, "has no file for the target among the given hashes")
 
 _NOTHING = Contents()
@@ -140,9 +137,7 @@ class Pool(Offers):
         facts: Facts | None = None
         contents = self._found.get(file)
         if file.is_wheel and contents is None:
-            small_and_pure = file.is_pure and 0 < (file.size or 0) < LARGE_PURE_WHEEL
-            exempt = rules.need_not_be_read(name) or (small_and_pure and not rules.is_curated(name))
-            if exempt and file.sha256 and not strict:
+            if rules.need_not_be_read(name) and file.sha256 and not strict:
                 contents = _NOTHING
             elif facts := self.catalog.lookup(release, file, strict):
                 contents = facts.contents

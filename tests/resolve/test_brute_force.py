@@ -78,6 +78,7 @@ def test_the_search_finds_the_best_solution_whenever_one_exists(batch):
         with Workspace(Settings(offline=True, vendor_indexes=False)) as workspace:
             workspace.repository.sources[:] = [graph]
             workspace.repository.metadata = graph.metadata
+            workspace.repository.holds_libraries = lambda file: False
             solver = Solver(Request(tuple(lines(map(str, roots)))), target, workspace)
             try:
                 solution = solver.solve()

@@ -119,8 +119,11 @@ def test_the_download_budget_stops_the_run(family, lock):
     assert "raise the budget with --max-download" in result.err
 
 
-def test_a_wheel_tagged_as_pure_is_read_if_it_holds_libraries(index, lock):
-    files = {"sly/k.so": "sm80.so", "sly/data": bytes(1 << 20)}
+@pytest.mark.parametrize("pep658", [True, False])
+@pytest.mark.parametrize("padding", [0, 1 << 20])
+def test_a_wheel_tagged_as_pure_is_read_if_it_holds_libraries(index, lock, padding, pep658):
+    index.pep658 = pep658
+    files = {"sly/k.so": "sm80.so", "sly/data": bytes(padding)}
     index.add("sly", "1", files, tag="py3-none-any", stored=True)
     assert lock("sly", gpu="H100").code == 1
 
