@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from cudaresolve import data
+from cudaresolve.diagnose.log import plain
 from tests.support import ROOT
 
 LOGS = Path(__file__).parent / "logs"
@@ -14,6 +15,7 @@ FAILURES = data.table("log-patterns")["failure"]
 SAMPLES = [
     line.split(" ", 1) for line in (LOGS / "samples.txt").read_text("utf-8").splitlines() if line
 ]
+THREADS = [line.split(" ", 2) for line in (LOGS / "threads.txt").read_text("utf-8").splitlines()]
 
 
 @pytest.fixture
@@ -37,10 +39,29 @@ def test_each_sample_shows_its_own_kind_alone(explain, kind, text):
 
 @pytest.mark.parametrize("row", FAILURES, ids=lambda row: row["kind"])
 def test_every_pattern_has_a_source_a_sample_and_a_place_in_the_manual(row):
-    texts = "\n".join(text for kind, text in SAMPLES if kind == row["kind"]).replace("\\n", "\n")
-    assert [pattern for pattern in row["patterns"] if not re.search(pattern, texts)] == []
+    texts = [plain(text.replace("\\n", "\n")) for kind, text in SAMPLES if kind == row["kind"]]
+    assert [p for p in row["patterns"] if not any(re.search(p, text) for text in texts)] == []
     assert row["source"]
     assert f"`{row['kind']}`" in (ROOT / "docs" / "logs.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize(("thread", "kind", "text"), THREADS, ids=[row[0] for row in THREADS])
+def test_errors_from_public_threads(explain, thread, kind, text):
+    assert explain(text.replace("\\n", "\n"))["kinds"] == ([] if kind == "-" else [kind])
+
+
+def test_every_repeat_is_bounded_so_that_a_search_takes_linear_time():
+    for pattern in (pattern for row in FAILURES for pattern in row["patterns"]):
+        operators = re.sub(r"\[[^\]]*\]", "", re.sub(r"\\.", "x", pattern))
+        assert not re.search(r"[*+]|,\}", operators), pattern
+
+
+def test_a_kind_gives_way_only_to_earlier_kinds():
+    earlier = set()
+    for row in FAILURES:
+        assert row["kind"] not in earlier
+        assert set(row.get("unless", ())) <= earlier, row["kind"]
+        earlier.add(row["kind"])
 
 
 def test_report_a_names_the_wheel(explain):
