@@ -11,8 +11,8 @@ from pathlib import Path
 import cudaresolve
 from benchmarks.timing import BIN
 from cudaresolve.api import lines
-from cudaresolve.checking.judging import check
-from cudaresolve.compat.verdict import Status
+from cudaresolve.api.checking import check
+from cudaresolve.compat.report import Status
 from cudaresolve.formats.pins import read_lock
 from cudaresolve.resolve.locking import make_lock
 from cudaresolve.resolve.request import Request

@@ -4,48 +4,81 @@ from __future__ import annotations
 
 from importlib import import_module
 
-__version__ = "0.1.0"
+from cudaresolve._version import __version__ as __version__
 
 TYPE_CHECKING = False  # Importing typing would slow down every command's start.
 if TYPE_CHECKING:
-    from cudaresolve.api import lock, make_target
+    from cudaresolve.api.checking import Checked, check
+    from cudaresolve.api.doctoring import Diagnosis, doctor
+    from cudaresolve.api.drafts import Why
+    from cudaresolve.api.inspecting import inspect
+    from cudaresolve.api.install_flow import InstallResult
+    from cudaresolve.api.installing import install
+    from cudaresolve.api.locking import lock, why
+    from cudaresolve.api.logs import LogReading, read_log
+    from cudaresolve.api.targets import make_target
+    from cudaresolve.audit.inspection import Inspection
+    from cudaresolve.compat.report import Report, Status, Verdict
     from cudaresolve.errors import CudaResolveError, IncompatibleError, InputError, UnfinishedError
     from cudaresolve.formats.requirements_lock import dumps
     from cudaresolve.index.settings import IndexOptions
-    from cudaresolve.inspection import Inspection, inspect
     from cudaresolve.progress import Progress
     from cudaresolve.resolve.result import Lock, Pin
+    from cudaresolve.settings import Settings
+    from cudaresolve.target.host import Host
     from cudaresolve.target.model import Target
-    from cudaresolve.workspace import Settings
 
 _HOMES = {
-    "api": ("lock", "make_target"),
+    "api.checking": ("Checked", "check"),
+    "api.doctoring": ("Diagnosis", "doctor"),
+    "api.drafts": ("Why",),
+    "api.inspecting": ("inspect",),
+    "api.install_flow": ("InstallResult",),
+    "api.installing": ("install",),
+    "api.locking": ("lock", "why"),
+    "api.logs": ("LogReading", "read_log"),
+    "api.targets": ("make_target",),
+    "audit.inspection": ("Inspection",),
+    "compat.report": ("Report", "Status", "Verdict"),
     "errors": ("CudaResolveError", "IncompatibleError", "InputError", "UnfinishedError"),
     "formats.requirements_lock": ("dumps",),
     "index.settings": ("IndexOptions",),
-    "inspection": ("Inspection", "inspect"),
     "progress": ("Progress",),
     "resolve.result": ("Lock", "Pin"),
+    "settings": ("Settings",),
+    "target.host": ("Host",),
     "target.model": ("Target",),
-    "workspace": ("Settings",),
 }
-
 __all__ = [
+    "Checked",
     "CudaResolveError",
+    "Diagnosis",
+    "Host",
     "IncompatibleError",
     "IndexOptions",
     "InputError",
     "Inspection",
+    "InstallResult",
     "Lock",
+    "LogReading",
     "Pin",
     "Progress",
+    "Report",
     "Settings",
+    "Status",
     "Target",
     "UnfinishedError",
+    "Verdict",
+    "Why",
+    "check",
+    "doctor",
     "dumps",
     "inspect",
+    "install",
     "lock",
     "make_target",
+    "read_log",
+    "why",
 ]
 
 

@@ -9,11 +9,14 @@ import json
 import sqlite3
 import threading
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-_FILE = "cache-2.sqlite"
+_FILE = "cache-3.sqlite"
+_OLDER_FILES = ["cache-2.sqlite"]
+"""These are deleted, as their keys may hold tokens from the paths of indexes."""
 
 
 def default_cache_dir() -> Path:
@@ -23,8 +26,11 @@ def default_cache_dir() -> Path:
 
 
 class Cache:
-    def __init__(self, folder: Path):
+    """Values by kind and key. `identity` turns a key that may be a URL into the one to store."""
+
+    def __init__(self, folder: Path, identity: Callable[[str], str] = str):
         self.folder = folder
+        self._identity = identity
         self._lock = threading.Lock()
         self._db = self._open(folder / _FILE)
 
@@ -48,6 +54,8 @@ class Cache:
 
         with suppress(OSError, sqlite3.Error):
             path.parent.mkdir(parents=True, exist_ok=True)
+            for older in _OLDER_FILES:
+                path.with_name(older).unlink(missing_ok=True)
             try:
                 return connect(path.absolute().as_uri())
             except sqlite3.OperationalError:
@@ -73,14 +81,14 @@ class Cache:
     def get_bytes(self, kind: str, key: str) -> bytes | None:
         """None too where the value fails its checksum: SQLite keeps none of its own."""
         query = "SELECT value, crc FROM entry WHERE kind = ? AND key = ?"
-        for value, crc in self._execute(query, kind, key):
+        for value, crc in self._execute(query, kind, self._identity(key)):
             if isinstance(value, bytes) and zlib.crc32(value) == crc:
                 return value
         return None
 
     def put_bytes(self, kind: str, key: str, value: bytes) -> None:
         statement = "INSERT OR REPLACE INTO entry VALUES (?, ?, ?, ?)"
-        self._execute(statement, kind, key, zlib.crc32(value), value)
+        self._execute(statement, kind, self._identity(key), zlib.crc32(value), value)
 
     def get(self, kind: str, key: str) -> Any:
         """The stored JSON value, or None."""

@@ -13,14 +13,18 @@ ROOT = (_PACKAGE if (_PACKAGE / "index_data").is_dir() else _PACKAGE.parent) / "
 
 
 def parse_toml(text: str) -> dict[str, Any]:
-    """Raises ValueError for bad TOML."""
+    """Parse TOML, or raise ValueError."""
     if sys.version_info >= (3, 11):
         import tomllib
     else:
         import tomli as tomllib
-    return tomllib.loads(text)
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
 
 
 @cache
 def table(name: str) -> dict[str, Any]:
+    """The contents of index_data/NAME.toml."""
     return parse_toml((ROOT / f"{name}.toml").read_text("utf-8"))

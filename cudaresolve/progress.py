@@ -5,18 +5,34 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from cudaresolve.errors import CudaResolveError
+
 
 class Progress:
-    """The base class is silent."""
+    """Hears what a job is doing. This base class is silent."""
 
     @contextmanager
     def reading(self, filename: str, size: int | None) -> Iterator[Callable[[int], None]]:
-        """Lasts while one file is measured. Yields a function to call with each step's bytes."""
+        """Last while one file is measured. Yield a function to call with each step's bytes."""
         yield lambda count: None
 
+    @contextmanager
+    def doing(self, activity: str) -> Iterator[None]:
+        """Last while a step runs that is worth mentioning only if it turns out to be slow."""
+        yield
+
+    def tell(self, message: str) -> None:
+        """Hear of a step that the user should always know about, such as running a build."""
+
     def warn(self, message: str) -> None:
-        """Something that the user should know, though the work goes on."""
+        """Hear of something that is amiss, though the work goes on."""
+
+    def refusing(self, error: CudaResolveError) -> None:
+        """Hear of a refusal before the search for its hints. The error is raised afterwards."""
 
 
 def megabytes(size: int) -> str:
-    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.{int(size < 1e7)}f} MB"
+    """A size in words, such as ``2.5 MB``, ``640 MB`` or ``1.2 GB``."""
+    if size >= 1e9:
+        return f"{size / 1e9:.1f} GB"
+    return f"{size / 1e6:.1f} MB" if size < 1e7 else f"{size / 1e6:.0f} MB"

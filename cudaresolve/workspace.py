@@ -2,49 +2,28 @@
 
 from __future__ import annotations
 
-import os
-from dataclasses import dataclass, field
-from pathlib import Path
-
+from cudaresolve.build.sources import Sources
 from cudaresolve.cache import Cache, default_cache_dir
-from cudaresolve.catalog.catalog import DEFAULT_BUDGET, Catalog
-from cudaresolve.catalog.database import active_database
+from cudaresolve.catalog.catalog import Catalog
+from cudaresolve.catalog.database import active_database, set_aside
 from cudaresolve.index import settings as index_settings
 from cudaresolve.index.files import Source
 from cudaresolve.index.pages import Pages
 from cudaresolve.index.settings import IndexOptions, as_url
 from cudaresolve.index.sources import FindLinks, SimpleIndex
+from cudaresolve.index.vendors.network import RoutingClient
+from cudaresolve.index.vendors.registry import Vendors
+from cudaresolve.index.vendors.repository import VendorRepository
+from cudaresolve.net.budget import Budget
 from cudaresolve.progress import Progress
-from cudaresolve.text import is_true
-from cudaresolve.vendors.network import RoutingClient
-from cudaresolve.vendors.registry import Vendors
-from cudaresolve.vendors.repository import VendorRepository
-from cudaresolve.vendors.rows import Row
-
-
-def _vendors_allowed() -> bool:
-    """The variable speaks for a whole machine, so it binds callers of the API too."""
-    return not is_true(os.environ.get("CUDARESOLVE_NO_VENDOR_INDEXES", ""))
-
-
-@dataclass(frozen=True)
-class Settings:
-    """Where packages come from, and what a run may fetch."""
-
-    index: IndexOptions = field(default_factory=IndexOptions)
-    offline: bool = False
-    cache_dir: Path | None = None
-    max_download: int = DEFAULT_BUDGET
-    """How many bytes of wheels may be downloaded in order to measure them."""
-    vendor_indexes: bool = field(default_factory=_vendors_allowed)
-    mirrors: tuple[tuple[str, str], ...] = ()
-    """Pairs of a vendor source's name and the URL to use for it. ``all`` names every source."""
-    sources: tuple[Row, ...] = ()
-    """The user's own vendor sources."""
+from cudaresolve.settings import Settings
 
 
 class Workspace:
-    """Use it as a context manager. `from_files` are the index options in requirements files."""
+    """The services of one run, as a context manager.
+
+    `from_files` are the index options that the input files state.
+    """
 
     def __init__(
         self,
@@ -59,10 +38,14 @@ class Workspace:
         pip = index_settings.pip_configuration()
         self.stated = settings.index.over(from_files or IndexOptions())
         """The options given for this run, without those of pip's configuration."""
-        self.options = self.stated.over(index_settings.pip_options(pip))
-        self.cache = Cache(settings.cache_dir or default_cache_dir())
-        self.client = RoutingClient(index_settings.pip_network(pip, self.options, settings.offline))
+        configured = index_settings.pip_options(pip)
+        network = index_settings.pip_network(pip, self.stated.over(configured), settings.offline)
+        self.client = RoutingClient(network)
+        credentials = self.client.credentials
+        self.options = self.stated.over(configured.with_urls(credentials.hide_path))
+        self.cache = Cache(settings.cache_dir or default_cache_dir(), credentials.identity)
         self.pages = Pages(self.client, self.cache)
+        self.budget = Budget(settings.max_download)
         self.vendors = Vendors(
             self.client,
             self.cache,
@@ -70,22 +53,37 @@ class Workspace:
             enabled=settings.vendor_indexes and not self.options.no_index,
             own=settings.sources,
             mirrors=settings.mirrors,
+            third_parties=settings.third_parties,
         )
-        sources = [self._source(as_url(url), is_index=True) for url in self.options.indexes]
-        if self.vendors.named and sources[0] is self.vendors.named[0]:
-            self.vendors.sole = self.vendors.named[0]
-        sources += [self._source(as_url(url), is_index=False) for url in self.options.find_links]
-        self.repository = VendorRepository(sources, self.client, self.cache, self.vendors)
+        self.repository = self._repository()
+        self.sources = Sources(self.repository, self.budget, self.progress, self.cache.folder)
+        for folder in set_aside(self.cache.folder):
+            self.progress.warn(
+                f"the database that `db update` installed is of an older format, so it was set"
+                f" aside in {folder}; the shipped one is used"
+            )
+        database = active_database(self.cache.folder)
         self.catalog = Catalog(
-            active_database(self.cache.folder),
-            self.cache,
-            self.repository,
-            self.progress,
-            settings.max_download,
+            database, self.cache, self.repository, self.sources, self.progress, self.budget
         )
 
-    def _source(self, url: str, *, is_index: bool) -> Source:
-        if self.vendors.recognises(url):
+    def _repository(self) -> VendorRepository:
+        options, vendors = self.options, self.vendors
+        indexes = {url: self._source(url, is_index=True) for url in options.indexes}
+        sources = list(indexes.values())
+        if vendors.named and sources[0] is vendors.named[0] and not options.first_match:
+            vendors.sole = vendors.named[0]
+        sources += [self._source(url, is_index=False) for url in options.find_links]
+        for url in {url for _, url in options.homes} - indexes.keys():
+            indexes[url] = self._source(url, is_index=True)
+        homes = {project: indexes[url] for project, url in options.homes}
+        return VendorRepository(
+            sources, self.client, self.cache, vendors, homes, options.first_match
+        )
+
+    def _source(self, location: str, *, is_index: bool) -> Source:
+        url = self.client.adopt(as_url(location))
+        if self.vendors.recognises(self.client.credentials.expand(url)):
             return self.vendors.adopt(url, is_index=is_index)
         return SimpleIndex(url, self.pages) if is_index else FindLinks(url, self.pages)
 
@@ -94,6 +92,7 @@ class Workspace:
 
     def __exit__(self, *error: object) -> None:
         self.repository.close()
+        self.sources.close()
         self.vendors.close()
         self.client.close()
         self.cache.close()

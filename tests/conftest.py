@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from cudaresolve.cli import main
+from cudaresolve.cli import main, options
 from tests.support import HOST, Index, Result, Server
 
 
@@ -50,6 +50,7 @@ def index(isolated, serve, monkeypatch):
 @pytest.fixture
 def cli(capfd):
     def run(*words):
+        options.project_table.cache_clear()
         try:
             code = main([str(word) for word in words])
         except SystemExit as stop:

@@ -20,7 +20,10 @@ def test_lock_and_refusal(index):
     assert "\ntorch==2.10.0 \\\n" in cudaresolve.dumps(lock)
     with pytest.raises(cudaresolve.IncompatibleError) as refusal:
         cudaresolve.lock("torch==2.16.0", target())
-    assert refusal.value.hints[0] == "torch 2.10.0 is the nearest release that runs here"
+    assert (
+        refusal.value.hints[0]
+        == "torch 2.10.0 is the nearest release that runs here; --relax takes it"
+    )
 
 
 def test_every_public_name_exists():

@@ -28,7 +28,7 @@ jobs:
         with:
           python-version: "3.12"
       # Editable, so that the build starts from this checkout's database and adds to it.
-      - run: pip install --editable ".[conda]"
+      - run: pip install --editable .
       - name: Measure what the database lacks
         timeout-minutes: 300
         run: >-

@@ -15,7 +15,8 @@ import zstandard
 from cudaresolve.binaries.archive import CHUNK, Archive, check_members, check_size
 from cudaresolve.binaries.contents import ContentsReader
 from cudaresolve.binaries.stream import Chunks, Cursor
-from cudaresolve.binaries.wheel import MAX_METADATA, Measurement, directory, read_ahead, unzip
+from cudaresolve.binaries.wheel import Measurement, read_ahead
+from cudaresolve.binaries.zips import MAX_METADATA, directory, unzip
 from cudaresolve.errors import ArchiveError
 
 _INDEX = "info/index.json"

@@ -2,124 +2,245 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 import re
 import struct
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 
-from cudaresolve.binaries import elf, fatbin, pe
-from cudaresolve.binaries.facts import Binary, Code, Contents, Exports, Modules, checksum
-from cudaresolve.binaries.linkage import TORCH_LIBRARY, Linkage
+from cudaresolve import data
+from cudaresolve.binaries import elf, fatbin, nested, pe
+from cudaresolve.binaries.archive import LocalArchive
+from cudaresolve.binaries.facts import Binary, Code, Contents, Exports, Form, Modules, checksum
+from cudaresolve.binaries.fatbin import Fatbin
+from cudaresolve.binaries.linkage import NVIDIA_LIBRARY, TORCH_LIBRARY, Linkage
 from cudaresolve.binaries.stream import Chunks, Cursor, Windows
+from cudaresolve.binaries.traces import Traces
 from cudaresolve.errors import ArchiveError
 
-MAGICS = (elf.MAGIC, pe.MAGIC, fatbin.MARKER)
-"""A file that starts with none of these is of no interest, whatever its name."""
-
+MAX_DEPTH = 4
 _HEAD = 4096
+_OBJECTS = (b"!<arch>\n", b"\x64\x86")  # A static library, and an object file for Windows.
+_LTO_IR = b"\xed\x43\x4e\x7f"
+_PTX_STARTS = (b"//\n// Generated", b".version ")
+_MAGICS = (elf.MAGIC, pe.MAGIC, fatbin.MARKER, _LTO_IR, *_OBJECTS, *_PTX_STARTS, *nested.MAGICS)
 _BANNER = b"Cuda compilation tools, release "
 # Wide on purpose: the curated rules decide which of these names matter.
 _GPU_LIBRARY = re.compile(r"(lib)?(cu(?!rl|ps)|nv|nccl|npp|torch|c10)", re.IGNORECASE)
+_COMPILING = re.compile(
+    rb"cpp_extension import[^\n(]{0,200}\b(load|load_inline|_jit_compile)\b"
+    rb"|cpp_extension import \([^)]{0,400}\b(load|load_inline|_jit_compile)\b"
+    rb"|cpp_extension\.(load|load_inline|_jit_compile)\(|['\"/]nvcc['\"]"
+)
+
+
+def may_matter(path: str, start: bytes) -> bool:
+    """Whether a file may hold native or GPU code, going by its name and its first 16 bytes."""
+    return start.startswith(_MAGICS) or path.endswith((".ptx", ".tar"))
+
+
+def is_carried(path: str) -> bool:
+    """Whether a file lies in a folder of examples, tests or other projects' code."""
+    carried = data.table("source-builds")["carried"]["folders"]
+    return any(folder.lower() in carried for folder in path.split("/")[:-1])
+
+
+def is_own_cuda_source(path: str) -> bool:
+    """Whether this is a .cu file of the project's own."""
+    return path.endswith(".cu") and not is_carried(path)
+
+
+def read_folder(root: Path, paths: Iterable[str] | None = None) -> Contents:
+    """Read the files at `paths` below `root`, or by default all that are not hidden."""
+    reader = ContentsReader()
+    for path in files_below(root) if paths is None else paths:
+        if (file := root / path).is_file() and not file.is_symlink():
+            archive = LocalArchive(file)
+            with archive.open() as stream:
+                wanted = may_matter(path, stream.read(16))
+            if wanted:
+                reader.add(path, archive.chunks(), archive.chunks)
+    return reader.finish()
+
+
+def files_below(root: Path) -> Iterator[str]:
+    """Yield the path of each file below `root`, leaving out hidden folders and environments."""
+    for parent, folders, files in os.walk(root):
+        folders[:] = sorted(
+            name
+            for name in folders
+            if name[0] != "." and not os.path.exists(os.path.join(parent, name, "pyvenv.cfg"))
+        )
+        inside = Path(parent).relative_to(root)
+        yield from ((inside / name).as_posix() for name in sorted(files))
 
 
 class ContentsReader:
-    """Takes a package's files one at a time."""
+    """Takes a package's files one at a time, and gathers what they hold."""
 
     def __init__(self) -> None:
         self._binaries: list[Binary] = []
         self._defined: set[int] = set()
-        self._torch_exports: set[int] = set()
-        self._cubins: list[fatbin.Fatbin] = []
+        self._exports: set[int] = set()
+        self._cubins: list[Fatbin] = []
+        self._ptx_files: list[Fatbin] = []
+        self._unjudged: set[str] = set()
+        self._compiles = self._numpy_1 = False
 
-    def add(self, path: str, chunks: Iterator[bytes], again: Chunks) -> None:
+    def add_script(self, text: bytes) -> None:
+        """Read a Python file of a package that also holds CUDA source."""
+        if b"cpp_extension" in text or b"nvcc" in text:
+            self._compiles = self._compiles or bool(_COMPILING.search(text))
+
+    def add(self, path: str, chunks: Iterator[bytes], again: Chunks, depth: int = 0) -> None:
         """Read the file installed at `path`. `again` is called only for an unusual layout."""
         head = b""
         while len(head) < _HEAD and (chunk := next(chunks, b"")):
             head += chunk
-        if len(head) < 64 or not head.startswith(MAGICS):
+        whole = chain([head], chunks)
+        if nested.is_nested(head):
+            if depth >= MAX_DEPTH:
+                raise ArchiveError(f"{path} is nested past the limit of {MAX_DEPTH} archives")
+            nested.visit(path, whole, lambda inner, read: self.add(inner, read(), read, depth + 1))
+            return
+        if len(head) < 64 or not may_matter(path, head):
             return
         try:
-            self._add(path, head, chain([head], chunks), again)
+            self._add(path, head, whole, again)
         except ArchiveError as error:
             raise ArchiveError(f"{path}: {error.message}") from error
         except (struct.error, ValueError, LookupError) as error:
             raise ArchiveError(f"{path}: its loader tables are damaged") from error
 
     def _add(self, path: str, head: bytes, chunks: Iterator[bytes], again: Chunks) -> None:
+        is_elf = head.startswith(elf.MAGIC)
         if head.startswith(fatbin.MARKER):
-            self._binaries.append(_binary(path, list(fatbin.scan(Cursor(chunks)))))
-            return
-        kind = elf if head.startswith(elf.MAGIC) else pe
-        if kind is elf and elf.is_cubin(head):
+            self._add_fatbins(path, chunks, Form.LOADED)
+        elif is_elf and elf.is_cubin(head):
             code = fatbin.cubin_code(head)
-            self._cubins.append(fatbin.Fatbin(0, (code,), False, fatbin.cubin_toolkit(head)))
-            return
-        if not kind.is_loadable(head):
-            return
-        file = Windows(again)
+            self._cubins.append(Fatbin(0, (code,), False, fatbin.cubin_toolkit(head)))
+        elif head.startswith(_OBJECTS) or (is_elf and not elf.is_loadable(head)):
+            self._add_fatbins(path, chunks, Form.OBJECT)
+        elif is_elf or (head.startswith(pe.MAGIC) and pe.is_loadable(head)):
+            self._add_native(path, head, chunks, again)
+        elif stated := fatbin.ptx_code(head):
+            self._ptx_files.append(Fatbin(0, (stated,), False))
+        elif head.startswith(_LTO_IR) or path.endswith(".ptx"):
+            self._unjudged.add(path)
+
+    def _add_fatbins(self, path: str, chunks: Iterator[bytes], form: Form) -> None:
+        found = list(fatbin.scan(Cursor(chunks)))
+        if form is Form.LOADED and found and not found[0].entries:
+            self._unjudged.add(path)
+        if modules := [module for module in found if module.entries]:
+            self._binaries.append(_binary(path, modules, form))
+
+    def _add_native(self, path: str, head: bytes, chunks: Iterator[bytes], again: Chunks) -> None:
+        kind = elf if head.startswith(elf.MAGIC) else pe
+        file, traces = Windows(again), Traces(windows=kind is pe)
         kind.plan(head, file)
-        cursor = Cursor(file.watch(chunks))
+        cursor = Cursor(traces.watch(file.watch(chunks)))
         if posixpath.basename(path).startswith("ptxas") and cursor.pass_over(_BANNER):
             release = fatbin.tool_release(_BANNER + cursor.read(8))
             self._binaries.append(Binary(path, toolkit=release))
             return
-        fatbins = list(fatbin.scan(cursor))
+        found = []
+        for module in fatbin.scan(cursor):
+            found.append(module)
+            if not module.stub:
+                traces.wants_modules = False
         cursor.drain()
         linkage: Linkage = kind.read(file)
-        loaded = [f for f in fatbins if not any(f.offset in part for part in linkage.unloaded)]
-        self._link(_binary(path, loaded), linkage, lower=kind is pe)
+        if any(_within(m, linkage.fatbin_sections) for m in found if not m.entries):
+            self._unjudged.add(path)
+        modules = [m for m in found if m.entries and not _within(m, linkage.unloaded)]
+        spans = [range(module.offset, module.offset + module.size) for module in found]
+        bare = [m for m in traces.modules if traces.wants_modules and not _within(m, spans)]
+        binary = _binary(path, bare, Form.RAW) if bare else _binary(path, modules)
+        self._numpy_1 |= traces.numpy_1
+        self._link(binary, linkage, traces.names, windows=kind is pe)
 
-    def _link(self, binary: Binary, linkage: Linkage, *, lower: bool) -> None:
-        soname = binary.name.lower() if lower else linkage.soname
+    def _link(self, binary: Binary, linkage: Linkage, named: set[str], *, windows: bool) -> None:
+        soname = binary.name.lower() if windows else linkage.soname
         needs = tuple(sorted(filter(_GPU_LIBRARY.match, linkage.needs)))
-        defined = set(map(checksum, linkage.exports))
-        self._defined |= defined
+        named = set(map(str.lower, named)) if windows else named
+        opens = tuple(sorted(named - {*linkage.needs, soname, binary.name}))
+        self._defined.update(map(checksum, linkage.exports))
         if TORCH_LIBRARY.match(binary.name):
-            self._torch_exports |= defined
+            self._exports.update(map(checksum, linkage.exports))
+        elif NVIDIA_LIBRARY.match(binary.name):
+            # A bundled copy serves only the binaries that link it, so their calls stay on record.
+            self._exports.update(map(checksum, linkage.cuda_exports))
+        else:
+            self._defined.update(map(checksum, linkage.cuda_exports))
         imports = linkage.imports
         if not any(map(TORCH_LIBRARY.match, needs)):
             imports = {symbol for symbol in imports if not symbol.startswith("torch_")}
-        involved = needs or imports or _GPU_LIBRARY.match(binary.name)
+        involved = needs or imports or opens or _GPU_LIBRARY.match(binary.name)
         if binary.modules or (involved and not linkage.program):
             self._binaries.append(
                 replace(
                     binary,
                     soname="" if soname == binary.name else soname,
                     needs=needs,
-                    search=_outside_folders(binary.path, linkage.runpath) if needs else (),
+                    search=_outside_folders(binary.path, linkage.runpath),
                     imports=frozenset(imports),
+                    calls=frozenset(linkage.calls),
+                    opens=opens,
+                    glibc=linkage.glibc,
+                    glibcxx=linkage.glibcxx,
                 )
             )
 
     def finish(self) -> Contents:
+        """Return what all the files hold, less the symbols that they define for each other."""
         binaries = [
-            replace(b, imports=frozenset(s for s in b.imports if checksum(s) not in self._defined))
-            for b in self._binaries
+            without_symbols(b, lambda name: checksum(name) in self._defined) for b in self._binaries
         ]
         if self._cubins:
             binaries.append(_binary("*.cubin", self._cubins))
-        exports = self._torch_exports
+        if self._ptx_files:
+            binaries.append(_binary("*.ptx", self._ptx_files, Form.RAW))
+        exports = self._exports
         return Contents(
             tuple(sorted(binaries, key=lambda binary: binary.path)),
             Exports(lambda: exports) if exports else None,
+            tuple(sorted(self._unjudged)),
+            self._compiles,
+            self._numpy_1,
         )
 
 
-def _binary(path: str, fatbins: list[fatbin.Fatbin]) -> Binary:
+def without_symbols(binary: Binary, is_defined: Callable[[str], bool]) -> Binary:
+    """A binary less the symbols that another file of its own package defines."""
+
+    def foreign(symbols: frozenset[str]) -> frozenset[str]:
+        return frozenset(symbol for symbol in symbols if not is_defined(symbol.partition("@")[0]))
+
+    return replace(binary, imports=foreign(binary.imports), calls=foreign(binary.calls))
+
+
+def _within(module: Fatbin, spans: list[range]) -> bool:
+    return any(module.offset in span for span in spans)
+
+
+def _binary(path: str, fatbins: list[Fatbin], form: Form = Form.LOADED) -> Binary:
     counts = Counter((f.entries, f.stub) for f in fatbins)
     groups = [Modules(count, entries, stub) for (entries, stub), count in counts.items()]
     groups.sort(key=lambda g: (-g.count, g.stub, [Code.sort_key(code) for code in g.entries]))
     toolkits = Counter(f.toolkit for f in fatbins if f.toolkit)
     toolkit = max(toolkits, key=lambda release: (toolkits[release], release), default=None)
-    return Binary(path, tuple(groups), toolkit=toolkit)
+    return Binary(path, tuple(groups), toolkit=toolkit, form=form)
 
 
 def _outside_folders(path: str, runpath: Iterable[str]) -> tuple[str, ...]:
-    """The `$ORIGIN` folders that leave the binary's own folder, from the installation root."""
+    """The `$ORIGIN` folders that leave the binary's own package, from the installation root."""
     here = posixpath.dirname(path)
     relative = (re.fullmatch(r"\$\{?ORIGIN\}?/(.*)", entry) for entry in runpath)
     folders = {posixpath.normpath(posixpath.join(here, found[1])) for found in relative if found}
-    return tuple(sorted(f for f in folders - {here} if not f.startswith("..")))
+    # Bazel leaves hundreds of folders from its own build on the path.
+    return tuple(sorted(f for f in folders - {here} if f[:2] != ".." and "_solib_" not in f))

@@ -6,12 +6,18 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cudaresolve.binaries.linkage import TORCH_LIBRARY, Linkage, string_at
+from cudaresolve.binaries.linkage import (
+    CUDA_SYMBOL,
+    NVIDIA_LIBRARY,
+    TORCH_LIBRARY,
+    Linkage,
+    string_at,
+)
 from cudaresolve.binaries.stream import WINDOW, Windows
 
 MAGIC = b"MZ"
 
-_SECTION = struct.Struct("<12xIII16x")
+_SECTION = struct.Struct("<8s4xIII16x")
 _PE32_PLUS, _IS_DLL = 0x20B, 0x2000
 _BLOCK = 1 << 16
 
@@ -20,10 +26,14 @@ class _Layout(NamedTuple):
     is_dll: bool
     exports: int
     imports: int
-    sections: list[tuple[int, int, int]]
+    sections: list[tuple[bytes, int, int, int]]
+
+    @property
+    def fatbin_sections(self) -> list[range]:
+        return [range(at, at + size) for name, _, size, at in self.sections if name == b".nv_fatb"]
 
     def offset(self, address: int) -> int:
-        for start, size, offset in self.sections:
+        for _, start, size, offset in self.sections:
             if start <= address < start + size:
                 return offset + address - start
         raise ValueError("an address lies in no section")
@@ -34,6 +44,7 @@ def _signature_at(head: bytes) -> int:
 
 
 def is_loadable(head: bytes) -> bool:
+    """Whether this is a 64-bit library or program."""
     at = _signature_at(head)
     return head[at : at + 4] == b"PE\0\0" and head[at + 24 : at + 26] == _PE32_PLUS.to_bytes(
         2, "little"
@@ -85,19 +96,30 @@ class _Image:
 
 
 def read(file: Windows) -> Linkage:
+    """Read the tables of a library or program whose first pass is over."""
     layout = _layout(file.read(0, min(file.size, _BLOCK)))
     image = _Image(file, layout)
-    result = Linkage(program=not layout.is_dll)
+    result = Linkage(program=not layout.is_dll, fatbin_sections=layout.fatbin_sections)
     if layout.imports:
         for lookups, name, addresses in image.records("<I8xII", layout.imports):
             library = image.string(name).lower()
             result.needs.append(library)
+            thunks = image.records("<Q", lookups or addresses)
+            symbols = (image.string(at + 2) for (at,) in thunks if not at >> 63)
             if TORCH_LIBRARY.match(library):
-                thunks = image.records("<Q", lookups or addresses)
-                result.imports.update(image.string(at + 2) for (at,) in thunks if not at >> 63)
+                result.imports.update(symbols)
+            elif NVIDIA_LIBRARY.match(library):
+                result.calls.update(filter(_is_cuda, symbols))
     if layout.exports:
         name, count, names = image.unpack("<12xI8xI4xI", layout.exports)
-        if name and TORCH_LIBRARY.match(image.string(name).lower()):
-            for index in range(count):
-                result.exports.add(image.string(*image.unpack("<I", names + 4 * index)))
+        library = image.string(name).lower() if name else ""
+        symbols = (image.string(*image.unpack("<I", names + 4 * index)) for index in range(count))
+        if TORCH_LIBRARY.match(library):
+            result.exports.update(symbols)
+        elif NVIDIA_LIBRARY.match(library):
+            result.cuda_exports.update(filter(_is_cuda, symbols))
     return result
+
+
+def _is_cuda(symbol: str) -> bool:
+    return bool(CUDA_SYMBOL.match(symbol.encode()))

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
+import stringzilla
+
 from cudaresolve.errors import ArchiveError
 
 Chunks = Callable[[], Iterator[bytes]]
@@ -61,7 +63,7 @@ class Cursor:
     def pass_over(self, marker: bytes) -> bool:
         """Move to just after the next `marker`. False if there is none."""
         overlap = len(marker) - 1
-        while (found := self._buffer.find(marker, self._at)) < 0:
+        while (found := stringzilla.find(self._buffer, marker, self._at)) < 0:
             carried = self._buffer[max(self._at, len(self._buffer) - overlap) :]
             if not self._advance():
                 return False

@@ -49,5 +49,6 @@ def merge(database: Database, other: Database) -> int:
         if new := [record for record in other.records(project) if record.sha256 not in known]:
             database.add(project, new)
             added += len(new)
+    database.take_surveys(other)
     database.note_upload(other.newest)
     return added

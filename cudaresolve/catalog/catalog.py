@@ -1,31 +1,38 @@
-"""The one place to ask what a file holds."""
+"""The one place to ask what a file holds, and what it requires."""
 
 from __future__ import annotations
 
 import hashlib
-import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 
 from cudaresolve.binaries.archive import Archive
 from cudaresolve.binaries.facts import Contents, checksum
+from cudaresolve.build.source_info import SourceInfo
+from cudaresolve.build.sources import Permission, Sources
 from cudaresolve.cache import Cache
-from cudaresolve.catalog import records
+from cudaresolve.catalog import declared, records
 from cudaresolve.catalog.database import Database
 from cudaresolve.catalog.records import Record
-from cudaresolve.errors import UnfinishedError
+from cudaresolve.compat import rules
 from cudaresolve.index.files import File, Release
-from cudaresolve.progress import Progress, megabytes
+from cudaresolve.index.repository import naming
+from cudaresolve.index.settings import is_public
+from cudaresolve.index.vendors.repository import VendorRepository
+from cudaresolve.metadata import Metadata
+from cudaresolve.net.budget import Budget
+from cudaresolve.progress import Progress
 from cudaresolve.target.host import platform_of
-from cudaresolve.vendors import declared
-from cudaresolve.vendors.repository import VendorRepository
+from cudaresolve.versions import dotted
 
-DEFAULT_BUDGET = 5_000_000_000
 _TAIL = 1 << 16
 _SIBLING_SIZES = 1.1
 
 
 class Evidence(str, Enum):
+    """How a file's contents are known."""
+
     MEASURED = "measured"
     SIBLING = "sibling"
     DECLARED = "declared"
@@ -33,44 +40,50 @@ class Evidence(str, Enum):
 
 @dataclass(frozen=True)
 class Facts:
+    """A file's contents, and how they are known."""
+
     contents: Contents
-    evidence: Evidence
+    evidence: Evidence | None
+    """None for a file that is known to hold no GPU code without having been read."""
     record: Record | None = None
     """What was measured: the file itself, or its sibling."""
 
 
-class BudgetError(UnfinishedError):
-    """Measuring would download more than the user allows."""
+PLAIN = Facts(Contents(), None)
 
 
 class Catalog:
+    """Answers from the shipped database, then from the cache, and last by reading the file."""
+
     def __init__(
         self,
         database: Database,
         cache: Cache,
         repository: VendorRepository,
+        sources: Sources,
         progress: Progress,
-        budget: int = DEFAULT_BUDGET,
+        budget: Budget,
     ):
         self.database = database
-        self.budget = budget
-        self.spent = 0
         self._cache = cache
         self._repository = repository
+        self._sources = sources
         self._progress = progress
-        self._lock = threading.Lock()
+        self._budget = budget
         self._records: dict[str, Record] = {}
+        self._examined: dict[str, Facts] = {}
 
     def record(self, project: str, sha256: str) -> Record | None:
         """An earlier measurement of the file with this hash."""
         found = self._records.get(sha256) or self.database.get(project, sha256)
-        if not found and (row := self._cache.get("record", sha256)):
+        if not found and sha256 and (row := self._cache.get("record", sha256)):
             symbols = {checksum(symbol): symbol for symbol in row["symbols"]}
             found = records.decode(row, symbols.__getitem__, lambda: records.unpack(row["defined"]))
             self._records[sha256] = found
         return found
 
     def remember(self, record: Record) -> None:
+        """Keep a measurement in the cache."""
         exports = record.contents.exports
         row = records.encode(record)
         row["symbols"] = sorted(record.symbols)
@@ -78,23 +91,33 @@ class Catalog:
         self._cache.put("record", record.sha256, row)
         self._records[record.sha256] = record
 
-    def shipped(self, project: str, file: File) -> Record | None:
-        return self.database.get(project, file.sha256 or "")
-
     def lookup(self, release: Release, file: File, strict: bool = False) -> Facts | None:
-        """What is known without a download.
+        """What is known of a file without downloading it.
 
         Only the shipped database lends siblings, so that a lock does not depend on the cache.
         """
-        record = self.shipped(release.name, file)
-        if not (record or strict) and (sibling := self._sibling(release, file)):
-            return Facts(sibling.contents, Evidence.SIBLING, sibling)
+        if not file.is_wheel:
+            return self._examined.get(file.url)
+        record = self.database.get(release.name, file.sha256 or "")
+        if not (record or strict):
+            if sibling := self._sibling(release, file):
+                return Facts(sibling.contents, Evidence.SIBLING, sibling)
+            if self.is_trusted(release, file) or file.url in self._examined:
+                return PLAIN
         record = record or self._records.get(file.url) or self.record("", file.sha256 or "")
         if not (record or file.sha256) and self._repository.client.settings.offline:
             record = self._last_seen(file)
         if record:
             return Facts(record.contents, Evidence.MEASURED, record)
         return None if strict else self._declared(release, file)
+
+    def is_trusted(self, release: Release, file: File) -> bool:
+        """Whether this is the public index's own file, of a project that has no GPU code."""
+        if not file.sha256:
+            return False
+        if is_public(release.source.url):
+            return release.name in self.database.plain or rules.is_unread(release.name)
+        return self.database.knows_plain(release.name, file.sha256)
 
     def _declared(self, release: Release, file: File) -> Facts | None:
         variant = self._repository.vendors.declared_variant(release.name, file)
@@ -117,12 +140,47 @@ class Catalog:
         for other in release.files if known and file.sha256 else ():
             if other.sha256 in known and _differ_in_python_alone(file, other):
                 record = self.database.get(release.name, other.sha256)
-                if record and sized_alike(record.size, file.size):
+                if record and sized_alike(record.size, self._repository.size(file)):
                     return record
         return None
 
+    def download_size(self, file: File, strict: bool = False) -> int:
+        """What examining a file would download. For a pure wheel, its directory often does."""
+        if not file.is_wheel or file.url.startswith("file:") or self._looks_plain(file, strict):
+            return 0
+        return self._repository.size(file)
+
+    def _looks_plain(self, wheel: File, strict: bool) -> bool:
+        by_directory = wheel.is_pure and wheel.sha256 and not strict
+        return bool(by_directory) and not self._repository.may_hold_code(wheel)
+
+    def examine(self, project: str, file: File, strict: bool = False) -> None:
+        """Read as much of a file as it takes for `lookup` to know it."""
+        if not file.is_wheel:
+            self._examined[file.url] = self._prebuilt(project, file)
+        elif self._looks_plain(file, strict):
+            self._examined[file.url] = PLAIN
+        else:
+            self.measure(file)
+
+    def _prebuilt(self, project: str, source: File) -> Facts:
+        """The libraries that a source carries ready-made, which its install would copy."""
+        info = self.source_info(project, source)
+        if not info.prebuilt:
+            return PLAIN
+        if not (record := self.record("", source.sha256 or "")):
+            from cudaresolve.binaries.contents import read_folder
+
+            with naming(source):
+                contents = read_folder(self._sources.tree(source).root, info.prebuilt)
+            metadata = Metadata(project, "", None, (), ())
+            record = Record(source.filename, source.sha256 or "", 0, metadata, contents)
+            if source.sha256:
+                self.remember(record)
+        return Facts(record.contents, Evidence.MEASURED, record)
+
     def measure(self, file: File) -> Record:
-        """Download a file, read it and cache the result."""
+        """Download a wheel, read it and cache the result."""
         from cudaresolve.catalog.measuring import measure
 
         archive = self._repository.archive(file)
@@ -131,7 +189,7 @@ class Catalog:
         if fingerprint and (record := self._last_seen(file, fingerprint)):
             return record
         if remote:
-            self.spend(file, file.size or archive.size())
+            self.spend(file.filename, file.size or archive.size())
         record = measure(file, archive, self._progress)
         self.remember(record)
         if fingerprint:
@@ -139,28 +197,38 @@ class Catalog:
         self._records[file.url] = record
         return record
 
+    def spend(self, filename: str, size: int) -> None:
+        """Count a file that is about to be measured against the download budget."""
+        self._budget.spend(size, f"could not check {filename}: it is not in the database")
+
     def hash_of(self, file: File) -> str | None:
         """For a file whose source publishes no hash. A wheel has been measured by now."""
         record = self._records.get(file.url)
-        return record.sha256 if record else self._repository.source_info(file).sha256
+        return record.sha256 if record else self._sources.info(file).sha256
 
-    def spend(self, file: File, size: int) -> None:
-        """Count a download against the budget, or raise `BudgetError`."""
-        with self._lock:
-            if self.spent + size > self.budget:
-                used = f"{megabytes(self.spent)} of the {megabytes(self.budget)} download budget"
-                enough = (self.spent + size) // 10**9 + 2
-                raise BudgetError(
-                    f"could not check {file.filename}: it is not in the database",
-                    details=[f"reading it takes {megabytes(size)}, and {used} is spent"],
-                    hints=[f"raise the budget with --max-download {enough}GB; results are cached"],
-                )
-            self.spent += size
+    def source_info(self, project: str, file: File) -> SourceInfo:
+        """What a source's files say. Nothing is built."""
+        shipped = self.database.source(project, file.sha256 or "")
+        return shipped.info if shipped and "#" not in file.url else self._sources.info(file)
+
+    def metadata(
+        self, project: str, file: File, python: Sequence[int], permission: Permission | None = None
+    ) -> Metadata:
+        """What a file requires on a Python. A source is built only with `permission`."""
+        if file.is_wheel:
+            record = self.database.get(project, file.sha256 or "") or self._records.get(file.url)
+            return record.metadata if record else self._repository.metadata(file)
+        shipped = self.database.source(project, file.sha256 or "")
+        return (
+            self.source_info(project, file).metadata
+            or (shipped and shipped.built.get(dotted(python[:2])))
+            or self._sources.built_metadata(file, python, permission)
+        )
 
 
 def sized_alike(first: int | None, second: int | None) -> bool:
-    """Builds for two Pythons that differ much in size were not built alike."""
-    return not (first and second) or max(first, second) <= _SIBLING_SIZES * min(first, second)
+    """Whether two builds may have been made alike. Those that differ much in size were not."""
+    return bool(first and second and max(first, second) <= _SIBLING_SIZES * min(first, second))
 
 
 def _fingerprint(archive: Archive) -> str:

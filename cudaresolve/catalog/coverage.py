@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 from packaging.requirements import Requirement
 
-from cudaresolve.index.dependencies import applicable
-from cudaresolve.index.files import File, Release, normalize
+from cudaresolve.dependencies import applicable
+from cudaresolve.index.files import File, Release
+from cudaresolve.index.vendors.registry import variant_of
+from cudaresolve.index.vendors.repository import VendorRepository
+from cudaresolve.names import normalize
 from cudaresolve.target.host import PLATFORMS, Host, glibc_of, platform_of
-from cudaresolve.vendors.registry import variant_of
-from cudaresolve.vendors.repository import VendorRepository
 
 _PYTHON = 11  # The minor version whose wheel stands for its release, or else the nearest.
 
@@ -52,7 +53,7 @@ class Coverage:
     def _items(self, releases: Iterable[Release], platform: str) -> list[Item]:
         items = []
         for release in releases:
-            wheels = [f for f in release.files if f.is_wheel and not f.yanked]
+            wheels = [f for f in release.files if f.is_wheel and not (f.yanked or f.is_variant)]
             fitting = [f for f in wheels if platform_of(f.tag) == platform]
             if platform == PLATFORMS[0]:
                 fitting = fitting or [f for f in wheels if f.is_pure]
@@ -76,6 +77,10 @@ class Coverage:
             if item.release.name in self.table["libraries"]["pinned_by"]
             for library in self._pins(item, "")
         ]
+        for wanted in map(Requirement, self.table["libraries"].get("extras", ())):
+            for item in chosen:
+                if item.release.name == wanted.name and item.release.version in wanted.specifier:
+                    pinned += self._pins(item, min(wanted.extras))
         return list({item.file.url: item for item in chosen + pinned}.values())
 
     def _from_vendors(self, only: Collection[str]) -> Iterator[Item]:

@@ -7,8 +7,8 @@ from cudaresolve.binaries.archive import Archive
 from cudaresolve.catalog.records import Record
 from cudaresolve.errors import ArchiveError
 from cudaresolve.index.files import File
-from cudaresolve.index.metadata import Metadata
 from cudaresolve.index.repository import naming
+from cudaresolve.metadata import Metadata
 from cudaresolve.progress import Progress
 
 

@@ -10,24 +10,18 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from cudaresolve.binaries.facts import (
-    Binary,
-    Code,
-    Contents,
-    Exports,
-    Modules,
-    checksum,
-    dotted,
-    parse_release,
-)
-from cudaresolve.index.metadata import Metadata
+from cudaresolve.binaries.facts import Binary, Code, Contents, Exports, Form, Modules, checksum
+from cudaresolve.metadata import Metadata
+from cudaresolve.versions import dotted, major_minor
 
-_CODE = re.compile(r"(\d+)([af]?)(?:@(\d+\.\d+))?([lz]?)")
+_CODE = re.compile(r"(\d+)([af]?)(?:@(\d+\.\d+))?([lz]?)(i?)")
 _COMPRESSIONS = {"": "", "l": "lz4", "z": "zstd"}
 
 
 @dataclass(frozen=True)
 class Record:
+    """The measurement of one file."""
+
     filename: str
     sha256: str
     size: int
@@ -36,7 +30,8 @@ class Record:
 
     @property
     def symbols(self) -> frozenset[str]:
-        return frozenset().union(*(binary.imports for binary in self.contents.binaries))
+        """Every symbol that its binaries need from outside."""
+        return frozenset().union(*(b.imports | b.calls for b in self.contents.binaries))
 
 
 def pack(checksums: Iterable[int]) -> str:
@@ -51,11 +46,13 @@ def unpack(text: str) -> tuple[int, ...]:
 
 def _spell(group: Modules) -> str:
     """For example ``7: 75 90a 80@8.8l``: seven modules with sm_75, sm_90a and LZ4-packed PTX."""
-    codes = (
-        f"{c.arch}{c.suffix}{'@' + dotted(c.isa) if c.isa else ''}{c.compression[:1]}"
-        for c in group.entries
-    )
-    return f"{group.count}{' stub' * group.stub}: {' '.join(codes)}"
+
+    def spell(code: Code) -> str:
+        isa = f"@{dotted(code.isa)}" if code.isa else ""
+        return f"{code.arch}{code.suffix}{isa}{code.compression[:1]}{'i' if code.lto else ''}"
+
+    stub = " stub" if group.stub else ""
+    return f"{group.count}{stub}: {' '.join(map(spell, group.entries))}"
 
 
 @cache
@@ -63,8 +60,8 @@ def _code(text: str) -> Code:
     found = _CODE.fullmatch(text)
     if not found:
         raise ValueError(f"{text!r} is not an architecture")
-    isa = parse_release(found[3]) if found[3] else None
-    return Code(int(found[1]), found[2], isa, _COMPRESSIONS[found[4]])
+    isa = major_minor(found[3]) if found[3] else None
+    return Code(int(found[1]), found[2], isa, _COMPRESSIONS[found[4]], bool(found[5]))
 
 
 @cache
@@ -86,14 +83,26 @@ def encode(record: Record) -> dict[str, Any]:
             "search": ":".join(b.search),
             "modules": [_spell(group) for group in b.modules],
             "imports": pack(map(checksum, b.imports)),
+            "calls": pack(map(checksum, b.calls)),
+            "opens": " ".join(b.opens),
+            "glibc": b.glibc and dotted(b.glibc),
+            "glibcxx": b.glibcxx,
+            "form": b.form.value,
         }
         return {key: value for key, value in fields.items() if value}
 
+    contents = record.contents
+    flags = {
+        "exports": contents.exports is not None,
+        "unjudged": contents.unjudged,
+        "compiles": contents.compiles,
+        "numpy1": contents.numpy_1,
+    }
     return {
         "sha256": record.sha256,
         "file": record.filename,
         "size": record.size,
-        "exports": record.contents.exports is not None,
+        **{key: value for key, value in flags.items() if value},
         "metadata": record.metadata,
         "binaries": [binary(b) for b in record.contents.binaries],
     }
@@ -109,11 +118,22 @@ def decode(
             b.get("soname", ""),
             tuple(b.get("needs", "").split()),
             tuple(b["search"].split(":")) if "search" in b else (),
-            parse_release(b["toolkit"]) if "toolkit" in b else None,
+            major_minor(b["toolkit"]) if "toolkit" in b else None,
             frozenset(map(symbol, unpack(b["imports"]))) if "imports" in b else frozenset(),
+            frozenset(map(symbol, unpack(b["calls"]))) if "calls" in b else frozenset(),
+            tuple(b.get("opens", "").split()),
+            major_minor(b["glibc"]) if "glibc" in b else None,
+            b.get("glibcxx"),
+            Form(b.get("form", "")),
         )
         for b in row["binaries"]
     )
-    contents = Contents(binaries, Exports(exports) if row["exports"] else None)
+    contents = Contents(
+        binaries,
+        Exports(exports) if row.get("exports") else None,
+        tuple(row.get("unjudged", ())),
+        row.get("compiles", False),
+        row.get("numpy1", False),
+    )
     metadata = Metadata.from_json(row["metadata"])
     return Record(row["file"], row["sha256"], row["size"], metadata, contents)

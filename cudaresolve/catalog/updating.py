@@ -10,15 +10,17 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from cudaresolve.binaries import wheel
+from cudaresolve.binaries import zips
 from cudaresolve.catalog.database import FORMAT, Database, updates_folder
 from cudaresolve.errors import ArchiveError, InputError, UnfinishedError
-from cudaresolve.index.http import Client
-from cudaresolve.index.remote import archive_at, local_path
 from cudaresolve.index.settings import as_url
+from cudaresolve.net.http import Client
+from cudaresolve.net.remote import archive_at, local_path
 
 MAX_SIZE = 512 << 20
-_MEMBER = re.compile(r"FORMAT|NEWEST|symbols\.txt|[a-z0-9-]+\.(jsonl|exports)")
+_MEMBER = re.compile(
+    r"FORMAT|NEWEST|(symbols|plain|plain-hashes|sources)\.txt|[a-z0-9-]+\.(files|exports)"
+)
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z?")
 
 
@@ -75,7 +77,7 @@ def _files(url: str, client: Client) -> Iterator[tuple[str, bytes]]:
         return
     try:
         with archive_at(client, url).open() as file:
-            members = wheel.directory(file)
+            members = zips.directory(file)
             markers = (m.filename for m in members if m.filename.rpartition("/")[2] == "FORMAT")
             prefix = next(markers, "").removesuffix("FORMAT")
             named = {
@@ -84,6 +86,6 @@ def _files(url: str, client: Client) -> Iterator[tuple[str, bytes]]:
             wanted = {name: member for name, member in named.items() if _MEMBER.fullmatch(name)}
             if sum(member.file_size for member in wanted.values()) > MAX_SIZE:
                 raise ArchiveError(f"it unpacks to more than the limit of {MAX_SIZE >> 20} MiB")
-            yield from ((name, wheel.read_member(file, member)) for name, member in wanted.items())
+            yield from ((name, zips.read_member(file, member)) for name, member in wanted.items())
     except ArchiveError as error:
         raise InputError(f"cannot read that database: {error.message}") from error

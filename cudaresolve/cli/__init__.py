@@ -1,4 +1,4 @@
-"""The command line: a module for each command, and the only place that prints.
+"""The command line. It turns flags into a job's arguments, and the job's result into text.
 
 A command's module has `configure(parser)` and `run(args) -> exit code`, and is imported only
 when that command is given.
@@ -8,52 +8,61 @@ from __future__ import annotations
 
 import argparse
 import gc
+import io
 import os
 import sys
 from functools import partial
 from importlib import import_module
 
-from cudaresolve import __version__
+from cudaresolve._version import __version__
+
+TYPE_CHECKING = False  # Importing typing would slow down every command's start.
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 COMMANDS = {
     "lock": "resolve requirements to a hashed lock whose kernels run on the target",
     "detect": "show this machine's target, or save it as a profile",
     "inspect": "show what a wheel holds, and which GPUs and drivers run it",
     "check": "judge an existing lock against a target",
-    "install": "lock, then install with pip or uv",
+    "install": "lock, install with pip or uv, and prove that the result imports",
     "doctor": "judge an installed environment, or explain an error log",
-    "toolchain": "check that this machine's nvcc can build for the target",
+    "toolchain": "check or fetch a CUDA toolkit that can build for the target",
     "why": "explain why a package has its version, and not each newer one",
     "db": "show, build or update the database of measured wheels",
+    "completion": "print a script that completes commands and flags in your shell",
 }
-
-_BROKEN_PIPE = 141
+_UNFINISHED, _INTERRUPTED, _BROKEN_PIPE = 3, 130, 141
 _EXIT_CODES = (
     "exit codes: 0 fine; 1 no solution, or incompatible; 2 bad input or usage;"
     " 3 could not finish or could not check"
 )
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """argparse quotes the words that it does not know, and those may hold a login."""
+        from cudaresolve.net.credentials import masked
+        from cudaresolve.text import one_line
+
+        super().error(one_line(masked(message)))
+
+
 def program() -> None:
-    """The console script. A run makes few cycles, so looking for them is mostly wasted time."""
-    gc.set_threshold(500_000)
-    if {*sys.argv[1:2]} & COMMANDS.keys() - {"detect"}:
-        from cudaresolve.cli.addresses import remember_addresses
-
-        remember_addresses()
+    """The console script."""
+    gc.set_threshold(500_000)  # A run makes few cycles, so looking for them is mostly wasted time.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     code = main()
-    if code == _BROKEN_PIPE:
-        os._exit(code)  # Native threads that were cut off mid-work can crash an orderly exit.
-    gc.freeze()
-    sys.exit(code)
+    # An orderly exit waits for stalled downloads, and py-rattler's threads can crash it.
+    os._exit(code)
 
 
-def main(argv: list[str] | None = None) -> int:
-    words = sys.argv[1:] if argv is None else argv
-    # Asking the terminal for its width takes a tenth of the start-up time.
-    width = None if {"-h", "--help"} & set(words) else 98
+def make_parser(command: str | None, width: int | None = None) -> argparse.ArgumentParser:
+    """The parser, with the flags of one command."""
     formatter = partial(argparse.HelpFormatter, width=width)
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="cudaresolve",
         formatter_class=formatter,
         description="Lock Python requirements to wheels whose CUDA kernels run on your GPU.",
@@ -62,53 +71,62 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"cudaresolve {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(
+        own = commands.add_parser(
             name, help=summary, description=summary, allow_abbrev=False, formatter_class=formatter
         )
-        if words[:1] == [name]:
+        if name == command:
             module = import_module(f"cudaresolve.cli.{name}")
-            module.configure(command)
-            command.set_defaults(run=module.run)
-    return _run(parser.parse_args(words), words)
+            module.configure(own)
+            own.set_defaults(run=module.run)
+    return parser
 
 
-def _for_conda(args: argparse.Namespace, words: list[str]) -> argparse.Namespace:
-    """conda input has its own module for the command, which takes the flags that apply to it."""
-    from cudaresolve.cli.conda_input import is_conda
-    from cudaresolve.conda import extra
-    from cudaresolve.errors import InputError
+def main(argv: list[str] | None = None) -> int:
+    """Run one command, and return its exit code. Only a verdict gives 1."""
+    words = sys.argv[1:] if argv is None else argv
+    # Asking the terminal for its width takes a tenth of the start-up time.
+    width = None if {"-h", "--help"} & set(words) else 98
+    try:
+        code = _run(make_parser(words[0] if words else None, width).parse_args(words))
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _last_words("interrupted", _INTERRUPTED)
+    except BrokenPipeError:
+        return _BROKEN_PIPE
+    except OSError as error:
+        about = f"{error.filename}: " if error.filename else ""
+        return _last_words(f"error: {about}{error.strerror or error}", _UNFINISHED)
+    except Exception as error:
+        if os.environ.get("CUDARESOLVE_DEBUG"):
+            raise
+        text = f"error: cudaresolve failed on {type(error).__name__}: {str(error)[:300]}"
+        hint = "hint: this is a fault in cudaresolve; CUDARESOLVE_DEBUG=1 shows where, for a report"
+        return _last_words(text, _UNFINISHED, hint)
+    return code
 
-    if not is_conda(args):
-        return args
-    if args.command != "inspect":
-        extra.require()
-    module = import_module(f"cudaresolve.cli.conda_{args.command}")
-    parser = argparse.ArgumentParser(prog=f"cudaresolve {args.command}", allow_abbrev=False)
-    module.configure(parser)
-    parser.set_defaults(run=module.run)
-    own, rest = parser.parse_known_args(words[1:])
-    if rest:
-        raise InputError(f"{rest[0]} does not apply to conda input")
-    return own
+
+def _last_words(text: str, code: int, *more: str) -> int:
+    from contextlib import suppress
+
+    from cudaresolve.cli.printing import say
+    from cudaresolve.net.credentials import masked
+
+    with suppress(OSError):
+        say(masked(text), *more)
+    return code
 
 
-def _run(args: argparse.Namespace, words: list[str]) -> int:
-    from cudaresolve.cli.interrupts import promptly
-    from cudaresolve.cli.output import report_error, say
-    from cudaresolve.errors import CudaResolveError
+def _run(args: argparse.Namespace) -> int:
+    from cudaresolve.cli.printing import report_error
+    from cudaresolve.errors import CudaResolveError, InputError
 
     try:
-        with promptly():
-            args = _for_conda(args, words)
-            code: int = args.run(args)
-        sys.stdout.flush()
+        try:
+            os.getcwd()
+        except FileNotFoundError:
+            raise InputError("the working folder no longer exists") from None
+        code: int = args.run(args)
     except CudaResolveError as error:
         report_error(error, getattr(args, "json", False))
         return error.exit_code
-    except KeyboardInterrupt:
-        say("interrupted")
-        return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _BROKEN_PIPE
     return code

@@ -3,39 +3,23 @@
 from __future__ import annotations
 
 import argparse
-import os
-import sys
-import tempfile
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
-from cudaresolve.checking.fixing import Fix, find_fix
-from cudaresolve.checking.judging import Report, check, worst
-from cudaresolve.cli import check_report, options, sources, targets
-from cudaresolve.cli.output import say, show, show_json
+from cudaresolve.api import unchanged
+from cudaresolve.cli import options, orders, sources, targets
+from cudaresolve.cli.printing import say, sections, show, show_json, table
 from cudaresolve.cli.progress import TerminalProgress
-from cudaresolve.cli.recorded import WAIVERS, Recorded
-from cudaresolve.compat.verdict import Status
-from cudaresolve.errors import IncompatibleError, InputError, UnfinishedError
-from cudaresolve.files import write_atomically
-from cudaresolve.formats import requirements_lock
-from cudaresolve.formats.locked import Environment, LockFile
-from cudaresolve.formats.pins import read_lock
-from cudaresolve.index.dependencies import allows_python
-from cudaresolve.index.files import normalize
-from cudaresolve.resolve.request import Request
-from cudaresolve.target import profile
+from cudaresolve.errors import InputError
 from cudaresolve.target.model import Target
-from cudaresolve.workspace import Workspace
 
-_POLICY = [*WAIVERS, *(o for o in options.POLICY if o.name in ("strict", "exclude-newer"))]
-EXIT_CODES = {Status.RUNS: 0, Status.FAILS: 1, Status.UNCHECKED: 3}
+_POLICY = options.only("cpu-ok", "without", "allow-build", "strict", "exclude-newer", "resolution")
+_GPU_PIN = re.compile(r"^([\w.-]+)(?:==(\S+))?.*\n(?:    .*\n)*?    # gpu: (.*)", re.MULTILINE)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add this command's flags."""
     parser.add_argument(
         "locks",
         nargs="*",
@@ -50,112 +34,59 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-fix", action="store_true", help="do not search for a fix")
     parser.add_argument("--write-fix", metavar="PATH", help="save the fix as hashed requirements")
     parser.add_argument("--json", action="store_true", help="print JSON")
+    orders.add_run_builds(parser)
     targets.add_flags(parser)
     sources.add_flags(parser)
     options.add(parser, "what is accepted", _POLICY)
 
 
 def run(args: argparse.Namespace) -> int:
+    """Check each lock. The exit code is that of the worst."""
     if args.write_fix and (len(args.locks) > 1 or args.no_fix):
         raise InputError("--write-fix takes one lock, and cannot be combined with --no-fix")
-    if args.write_fix and os.path.realpath(args.write_fix) == os.path.realpath(args.locks[0]):
-        raise InputError(f"{args.write_fix} is the lock being checked; save the fix beside it")
-    results: list[dict[str, Any]] = []
+    order = replace(
+        orders.order_of(args, _POLICY), extras=tuple(args.extra), groups=tuple(args.group)
+    )
+    machines, settings = targets.declarations(args), sources.settings(args)
+    sealed = [
+        None if args.json else unchanged.known_to_run(path, machines, order) for path in args.locks
+    ]
+    if all(sealed):
+        for path, known in zip(args.locks, filter(None, sealed), strict=True):
+            show(*_as_verified(path, *known))
+        return 0
+    from cudaresolve.api.checking import Checked, check_lock
+    from cudaresolve.cli import check_report
+    from cudaresolve.compat.report import worst
+
+    results: list[Checked] = []
     for path in args.locks:
-        show(*[""] * bool(results and not args.json))
-        with _as_file(path) as file:
-            results.append(_check(file, "stdin" if path == "-" else path, args))
-    status = worst(result["status"] for result in results)
-    if args.json:
-        show_json({"status": status, "locks": results})
-    return EXIT_CODES[status]
-
-
-@contextmanager
-def _as_file(name: str) -> Iterator[Path]:
-    """A lock is read more than once, which a pipe does not allow."""
-    path = Path(name)
-    if name != "-" and not (path.is_fifo() or path.is_char_device()):
-        yield path
-        return
-    with tempfile.TemporaryDirectory(prefix="cudaresolve-") as folder:
-        copy = Path(folder, "stdin")
-        copy.write_bytes(sys.stdin.buffer.read() if name == "-" else path.read_bytes())
-        yield copy
-
-
-def _check(file: Path, path: str, args: argparse.Namespace) -> dict[str, Any]:
-    whole = read_lock(file)
-    if not (whole.pins or whole.command or whole.tool != "requirements"):
-        raise InputError(f"{path} holds no pins")
-    recorded = Recorded(whole.command, path)
-    target = profile.combine([declared.target() for declared in recorded.declarations(args)])
-    lock = read_lock(file, _environment(args, whole, path, target))
-    if not allows_python(lock.requires_python, target.host.markers["python_full_version"]):
-        raise IncompatibleError(
-            f"{path} is for Python {lock.requires_python}, but the target has"
-            f" {target.host.python_label}",
-            hints=["name the Python that it is installed with in --python-version"],
-        )
-    policy = replace(
-        _policy(args, recorded), no_binary=lock.no_binary, only_binary=lock.only_binary
-    )
-    with Workspace(sources.settings(args), lock.index, TerminalProgress()) as workspace:
-        report = check(lock, target, workspace, policy)
+        if results and not args.json:
+            show("")
+        progress = TerminalProgress()
+        wants_fix = not args.no_fix
+        result = check_lock(path, machines, order, settings, progress, wants_fix, args.write_fix)
+        results.append(result)
         if not args.json:
-            show(*check_report.describe(path, report))
-        wanted = report.status is Status.FAILS and not args.no_fix
-        fix = _fix(args, report, workspace, policy) if wanted else None
-    return check_report.as_json(path, report, fix)
+            show(*check_report.describe(result))
+        say(*(f"hint: {hint}" for hint in result.hints))
+        if result.fix and args.write_fix:
+            say(f"Saved the fixed lock in {args.write_fix}")
+        elif result.fix and not args.json:
+            say("hint: --write-fix PATH saves that as a hashed lock")
+    status = worst(result.status for result in results)
+    if args.json:
+        show_json({"status": status, "locks": list(map(check_report.as_json, results))})
+    return status.exit_code
 
 
-def _environment(
-    args: argparse.Namespace, lock: LockFile, path: str, target: Target
-) -> Environment:
-    extras, groups = (frozenset(map(normalize, names)) for names in (args.extra, args.group))
-    for kind, asked, known in (("extra", extras, lock.extras), ("group", groups, lock.groups)):
-        if unknown := asked - known:
-            details = [f"it has {', '.join(sorted(known)) or 'none'}"]
-            raise InputError(f"{path} has no {kind} named {min(unknown)}", details=details)
-    return Environment(target.host.markers, extras, groups)
-
-
-def _policy(args: argparse.Namespace, recorded: Recorded) -> Request:
-    from cudaresolve.api import cutoff
-
-    given = options.values(args, _POLICY)
-
-    def names(key: str) -> frozenset[str]:
-        return recorded.waived(key).union(map(normalize, getattr(given, key)))
-
-    return Request(
-        (),
-        exclude_newer=cutoff(given.exclude_newer) if given.exclude_newer else None,
-        strict=given.strict,
-        cpu_ok=names("cpu_ok"),
-        without=names("without"),
-        allow_build=names("allow_build"),
-    )
-
-
-def _fix(
-    args: argparse.Namespace, report: Report, workspace: Workspace, policy: Request
-) -> Fix | None:
-    try:
-        fix = find_fix(report, workspace, policy)
-    except (IncompatibleError, UnfinishedError) as error:
-        say(f"warning: the search for a fix did not finish: {error.message}")
-        say(*(f"hint: {hint}" for hint in error.hints))
-        return None
-    if not fix:
-        say("hint: no change of versions makes it run; `cudaresolve lock` on its inputs says why")
-        return None
-    if not args.json:
-        show(*check_report.describe_fix(fix))
-    if args.write_fix:
-        text = requirements_lock.dumps(fix.lock, None, args.write_fix)
-        write_atomically(Path(args.write_fix), text)
-        say(f"Saved the fixed lock in {args.write_fix}")
-    elif not args.json:
-        say("hint: --write-fix PATH saves that as a hashed lock")
-    return fix
+def _as_verified(path: str, target: Target, text: str) -> Iterator[str]:
+    """What `lock` recorded when it verified this very text."""
+    yield f"{path} runs on {target}"
+    rows = _GPU_PIN.findall(text)
+    shown = [row for row in rows if not row[0].startswith("nvidia-")]
+    lines = table(shown)
+    if more := len(rows) - len(shown):
+        lines.append(f"and {more} of NVIDIA's libraries, each checked")
+    notes = re.findall(r"^# note: (.*)", text, re.MULTILINE)
+    yield from sections({"": [*lines, "it is as `cudaresolve lock` verified it"], "Notes": notes})

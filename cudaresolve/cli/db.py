@@ -8,15 +8,16 @@ import zlib
 from pathlib import Path
 
 from cudaresolve import data
+from cudaresolve.api.surveying import survey
 from cudaresolve.catalog import building, updating
 from cudaresolve.catalog.coverage import Coverage
 from cudaresolve.catalog.database import FORMAT, Database
 from cudaresolve.cli import sources
-from cudaresolve.cli.output import say, show, show_json, table
+from cudaresolve.cli.printing import say, show, show_json, table
 from cudaresolve.cli.progress import TerminalProgress
-from cudaresolve.conda import extra, store
+from cudaresolve.conda import store
 from cudaresolve.errors import InputError, UnfinishedError
-from cudaresolve.index.files import normalize
+from cudaresolve.names import normalize
 from cudaresolve.progress import megabytes
 from cudaresolve.workspace import Workspace
 
@@ -29,6 +30,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     build.add_argument("projects", nargs="*", metavar="PROJECT", help="only these (default: all)")
     build.add_argument("--into", type=Path, metavar="DIR", help="(default: index_data/measured)")
     build.add_argument("--conda", action="store_true", help="conda packages, not wheels")
+    text = "find which popular projects have no GPU code, and what their sdists require"
+    build.add_argument("--survey", action="store_true", help=text)
     build.add_argument("--shard", default="1/1", metavar="I/N", help="only the I-th of N parts")
     build.add_argument("--dry-run", action="store_true", help="list the files, and read none")
     build.add_argument(
@@ -77,6 +80,10 @@ def _build(args: argparse.Namespace, workspace: Workspace) -> None:
         added = sum(building.merge(database, updating.validated(path)) for path in args.merge)
         say(f"Added {added} {kind} to {database.folder}")
         return
+    if args.survey:
+        if failures := survey(database, set(map(normalize, args.projects)), workspace):
+            raise UnfinishedError(f"{len(failures)} files could not be read", details=failures)
+        return
     shard = re.fullmatch(r"(\d+)/(\d+)", args.shard)
     if not shard or not 1 <= int(shard[1]) <= int(shard[2]):
         raise InputError(f"{args.shard!r} is not a shard, such as 2/8")
@@ -96,7 +103,6 @@ def _build(args: argparse.Namespace, workspace: Workspace) -> None:
 def _build_conda(
     args: argparse.Namespace, database: Database, workspace: Workspace, shard: int, of: int
 ) -> None:
-    extra.require()
     from cudaresolve.conda import building as conda
 
     items = conda.lacking(database, workspace, {name.lower() for name in args.projects})

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 
-from cudaresolve.binaries.facts import dotted
 from cudaresolve.cli import targets
-from cudaresolve.cli.output import say, show, show_json, table
-from cudaresolve.files import write_atomically
+from cudaresolve.cli.printing import say, show, show_json, table
+from cudaresolve.files import write
 from cudaresolve.target import profile
 from cudaresolve.target.model import NO_GPU
+from cudaresolve.versions import dotted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
         show(*profile.dumps(target).splitlines())
         return 0
     if args.output:
-        write_atomically(Path(args.output), profile.dumps(target))
+        write(args.output, profile.dumps(target), profile.KIND)
         say(f"Saved {args.output}; use it with --target {args.output}")
     if args.json:
         show_json(profile.describe(target))

@@ -5,23 +5,21 @@ from __future__ import annotations
 import argparse
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
-from cudaresolve.binaries.facts import dotted
-from cudaresolve.cache import default_cache_dir
-from cudaresolve.catalog.database import active_database
+from cudaresolve.api.logs import read_log
+from cudaresolve.audit.logs.failures import Failure
+from cudaresolve.audit.logs.suspects import Suspect
 from cudaresolve.cli import options, sources, targets
-from cudaresolve.cli.output import show, show_json, table
-from cudaresolve.diagnose import log
-from cudaresolve.diagnose.log import Failure
-from cudaresolve.diagnose.log_facts import read_facts
-from cudaresolve.diagnose.log_suspects import Suspect, gpu_packages, suspects
-from cudaresolve.errors import IncompatibleError, InputError, UnfinishedError
+from cudaresolve.cli.printing import show, show_json, table
+from cudaresolve.errors import InputError
+from cudaresolve.files import decode, read_bytes, read_stream
 from cudaresolve.target.gpus import parse_gpu
+from cudaresolve.versions import dotted
 
+_MAX_LOG = 256 << 20
 _LABELS = {
     "gpus": "GPU",
     "unknown-gpus": "Unknown GPU",
@@ -33,21 +31,22 @@ _LABELS = {
     "torch-cuda": "torch's CUDA",
     "packages": "Packages",
 }
-_DOCTOR = "`cudaresolve doctor` in the environment itself, which judges the installed files"
 
 
 def run(args: argparse.Namespace) -> int:
-    text = log.plain(_read(str(args.log)))
-    facts = read_facts(text)
+    """Explain a log."""
     # Flags correct the log. A project's settings only fill its gaps: it may be another's log.
-    stated = targets.declarations(args)[0]
     flagged = any(getattr(args, option.dest) for option in options.TARGET)
-    machine = stated.over(facts.machine) if flagged else facts.machine.over(stated)
-    database = active_database(sources.settings(args).cache_dir or default_cache_dir())
-    failures = log.failures(text, machine)
-    suspected = list(suspects(facts, machine, database))
+    declared, settings = targets.declarations(args)[0], sources.settings(args)
+    reading = read_log(_read(str(args.log)), declared, corrects=flagged, settings=settings)
+    machine, facts, failures, suspected = (
+        reading.machine,
+        reading.facts,
+        reading.failures,
+        reading.suspects,
+    )
     read = {
-        "gpus": [str(parse_gpu(name)) for name in machine.gpus],
+        "gpus": [str(parse_gpu(name.partition("@")[0])) for name in machine.gpus],
         "unknown-gpus": list(facts.unknown_gpus),
         "driver": machine.driver,
         "python-version": machine.python_version,
@@ -55,11 +54,10 @@ def run(args: argparse.Namespace) -> int:
         "nvcc": facts.nvcc,
         "gcc": facts.gcc,
         "torch-cuda": facts.torch_cuda and dotted(facts.torch_cuda),
-        "packages": [f"{name}=={v}" for name, v in gpu_packages(facts, database).items()],
+        "packages": [f"{name}=={v}" for name, v in reading.packages.items()],
     }
     read = {key: value for key, value in read.items() if value}
-    steps = [step for failure in failures for step in failure.next] or [_DOCTOR]
-    steps = list(dict.fromkeys(steps))
+    steps = reading.steps
     if args.json:
         show_json(
             {
@@ -72,21 +70,22 @@ def run(args: argparse.Namespace) -> int:
         )
     else:
         show(*_lines(failures, suspected, read), "Next:", *(f"  - {step}" for step in steps))
-    return (IncompatibleError if failures or suspected else UnfinishedError).exit_code
+    return reading.status.exit_code
 
 
 def _read(name: str) -> str:
-    try:
-        content = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {name}: {error.strerror}") from error
+    content = (
+        read_stream(sys.stdin.buffer, "the input", _MAX_LOG)
+        if name == "-"
+        else read_bytes(name, _MAX_LOG)
+    )
     if not content.strip():
         raise InputError(f"{'the input' if name == '-' else name} is empty")
-    return content.decode("utf-8", "replace")
+    return decode(content)
 
 
 def _lines(
-    failures: list[Failure], suspected: list[Suspect], read: dict[str, Any]
+    failures: Sequence[Failure], suspected: Sequence[Suspect], read: dict[str, Any]
 ) -> Iterator[str]:
     for failure in failures:
         yield from (f"{failure.title} ({failure.kind})", f"  line {failure.line}: {failure.quote}")

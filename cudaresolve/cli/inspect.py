@@ -6,14 +6,17 @@ import argparse
 from collections.abc import Iterator
 from typing import Any
 
-from cudaresolve.binaries.facts import Binary, Code, dotted
+from cudaresolve.api.inspecting import inspect
+from cudaresolve.audit.inspection import Inspection
+from cudaresolve.binaries.facts import Binary, Code
 from cudaresolve.cli import options, sources, targets
-from cudaresolve.cli.output import show, show_json, table
+from cudaresolve.cli.printing import show, show_json, table
 from cudaresolve.cli.progress import TerminalProgress
 from cudaresolve.compat.kernels import general_modules
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.summary import Support
-from cudaresolve.inspection import Inspection, inspect
+from cudaresolve.text import counted, some
+from cudaresolve.versions import dotted
 
 _GROUPS_SHOWN = 6
 
@@ -33,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     result = inspect(
         args.what,
-        None if args.what.endswith(".whl") else targets.declarations(args)[0].host(),
+        targets.declarations(args)[0],
         strict=args.strict,
         settings=sources.settings(args),
         progress=TerminalProgress(),
@@ -63,12 +66,14 @@ def _code(code: Code) -> str:
 
 def _outcome(row: Support) -> str:
     if row.driver:
-        return f"driver {row.driver} or newer" + ", compiling PTX at first use" * row.jit
+        return f"driver {row.driver} or newer" + (", compiling PTX at first use" if row.jit else "")
     return f"no: it {row.problem.text}" if row.problem else "no"
 
 
-def describe(result: Inspection, kind: str = "wheel") -> Iterator[str]:
+def describe(result: Inspection) -> Iterator[str]:
+    """What a file holds, and a line for each architecture."""
     package = result.package
+    kind = "package" if package.is_managed else "wheel"
     yield f"{result.filename} ({result.evidence.value})"
     if result.sha256:
         yield f"sha256 {result.sha256}"
@@ -82,14 +87,23 @@ def describe(result: Inspection, kind: str = "wheel") -> Iterator[str]:
         rows = []
         for group in groups[:_GROUPS_SHOWN]:
             packed = sorted({code.compression for code in group.entries} - {""})
-            marks = ["general"] * (group in general) + ["no kernels"] * group.stub + packed
-            count = f"{group.count} module{'s' * (group.count > 1)}"
+            roles = {"general": group in general, "no kernels": group.stub}
+            marks = [role for role, holds in roles.items() if holds] + packed
+            count = counted(group.count, "module")
             rows.append((count, " ".join(map(_code, group.entries)), ", ".join(marks)))
         yield from table(rows, "  ")
         if rest := sum(group.count for group in groups[_GROUPS_SHOWN:]):
             yield f"  and {rest} more; --json lists them all"
     if links:
         yield from ["", f"Links: {' '.join(links)}"]
+    if package.contents and package.contents.unjudged:
+        yield from ["", f"GPU code that cannot be read: {some(package.contents.unjudged, 3)}"]
+    if package.compiles:
+        yield from ["", "It compiles its kernels at run time."]
+    if not result.support and (
+        package.compiles or (package.contents and package.contents.unjudged)
+    ):
+        return
     if not result.support:
         yield from ["", "It holds no CUDA code."]
         return
@@ -108,7 +122,7 @@ def as_json(result: Inspection) -> dict[str, Any]:
 
     def entry(code: Code) -> dict[str, Any]:
         return {
-            "kind": "ptx" if code.isa else "sass",
+            "kind": "lto" if code.lto else "ptx" if code.isa else "sass",
             "arch": f"{code.arch}{code.suffix}",
             "isa": code.isa and dotted(code.isa),
             "compression": code.compression or None,

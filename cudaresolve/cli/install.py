@@ -3,81 +3,85 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
 
-from cudaresolve.binaries.facts import dotted
-from cudaresolve.cli import options, outputs, relocking, resolving, sources
-from cudaresolve.cli.lock import lock_and_write
-from cudaresolve.cli.output import say, show_json
+from cudaresolve.api.drafts import Draft
+from cudaresolve.api.install_flow import InstallResult, Manner
+from cudaresolve.api.installing import install_order
+from cudaresolve.cli import options, orders, summary
+from cudaresolve.cli.printing import say, show_json
 from cudaresolve.cli.progress import TerminalProgress
-from cudaresolve.cli.summary import as_json
-from cudaresolve.diagnose.environment import Environment, of_python
-from cudaresolve.errors import InputError
-from cudaresolve.formats.inputs import read_inputs
-from cudaresolve.installing.installer import choose
-from cudaresolve.installing.process import install
-from cudaresolve.target.declare import Declaration
-from cudaresolve.workspace import Workspace
+from cudaresolve.progress import megabytes
+from cudaresolve.text import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    resolving.add_flags(parser)
-    relocking.add_flags(parser)
+    """Add this command's flags."""
+    orders.add_flags(parser)
     add = parser.add_argument
-    where = f"where to keep the lock (default: {outputs.DEFAULT_OUTPUT})"
+    where = "where to keep the lock (default: requirements.lock; for names alone it is not kept)"
     add("-o", "--output", metavar="PATH", help=where)
     add("--python", metavar="PATH", help="the interpreter to install for (default: the active one)")
+    add("--prefix", metavar="DIR", help="where to create a conda environment (default: .conda)")
     add("--installer", choices=["pip", "uv"], help="default: the environment's pip, or else uv")
+    add("--no-verify", action="store_true", help="do not import the requirements afterwards")
+    add("--dry-run", action="store_true", help="show the changes and the download, and do nothing")
+    add("--sync", action="store_true", help="also remove what is not in the lock")
     add("--json", action="store_true", help="print the summary as JSON on stdout")
 
 
 def run(args: argparse.Namespace) -> int:
-    environment = of_python(args.python)
-    _lock_for(environment, args)
-    job = outputs.one_job(args)
-    installer = choose(environment, args.installer, pylock=job.format == "pylock")
-    lock, path = lock_and_write(args)
-    say("")
-    # The lock has no logins, so they are read again from where the user gave them.
-    chosen = job.args
-    policy, settings = options.values(chosen, options.POLICY), sources.settings(chosen)
-    inputs = read_inputs(
-        resolving.input_files(chosen),
-        policy.constraint,
-        overrides=policy.override,
-        groups=policy.group,
-        offline=settings.offline,
+    """Install, and say what was done."""
+    job = orders.one_job(args)
+    # A profile comes from another machine, so only flags and settings can ask for a host.
+    host = vars(options.values(args, options.HOST))
+    machines = [replace(declared, **host) for declared in job.machines]
+    destination = job.destination if job.order.files or args.output else None
+    manner = Manner(
+        args.python, args.prefix, args.installer, not args.no_verify, args.dry_run, args.sync
     )
-    lines = [*inputs.requirements, *inputs.constraints, *inputs.overrides]
-    urls = [line.requirement.url for line in lines if line.requirement.url]
-    urls += [url for _, url in settings.mirrors]
-    with Workspace(settings, inputs.index.over(lock.index), TerminalProgress()) as workspace:
-        built = install(lock, path, environment, installer, workspace, urls=urls, announce=say)
-    count = f"{len(lock.pins)} package{'s' * (len(lock.pins) != 1)}"
-    say(f"The {count} of {path} {'are' if len(lock.pins) != 1 else 'is'} in {environment.prefix}")
+
+    def announce(made: Draft) -> None:
+        say(
+            *summary.summarize(
+                made if destination else Draft(made.lock), job.order.upgrade_packages
+            ),
+            "",
+        )
+
+    result = install_order(
+        job.order, machines, destination, manner, job.settings, TerminalProgress(), announce
+    )
+    if args.dry_run:
+        announce(replace(result.draft, outputs=()))
+        say(f"This would change {counted(len(result.changes), 'package')} in {result.prefix}")
+        say(
+            *(f"  {line}" for line in result.changes),
+            f"It would download {megabytes(result.download)}.",
+        )
+    else:
+        say(_outcome(result))
     if args.json:
-        made = [{"name": one.name, "file": one.filename, "kernels": one.kernels} for one in built]
-        place = {"path": str(path), "python": str(environment.python), "installer": installer.name}
-        show_json(as_json(lock) | place | {"built": made})
+        built = [
+            {"name": one.name, "file": one.filename, "kernels": one.kernels} for one in result.built
+        ]
+        about = {
+            "python": result.python and str(result.python),
+            "installer": result.installer,
+            "built": built,
+        }
+        done = {
+            "environment_changes": result.changes,
+            "download": result.download,
+            "imported": result.imported,
+        }
+        show_json(summary.as_json(result.draft) | about | done)
     return 0
 
 
-def _lock_for(environment: Environment, args: argparse.Namespace) -> None:
-    """The environment decides Python, platform and glibc, even over a profile from elsewhere."""
-    actual = Declaration(python_version=environment.python_version).host()
-    given = options.values(args, options.HOST)
-    python = given.python_version or environment.python_version
-    asked = Declaration((), None, None, python, given.platform, given.glibc).host()
-    fits = (
-        asked.python[:2] == actual.python[:2]
-        and asked.python <= actual.python
-        and (asked.platform, asked.free_threaded) == (actual.platform, actual.free_threaded)
-        and (asked.glibc or ()) <= (actual.glibc or ())
-    )
-    if not fits:
-        raise InputError(
-            f"a lock for {asked} cannot be installed in {environment.prefix}",
-            details=[f"that has {actual}"],
-            hints=["choose another environment with --python, or only lock: `cudaresolve lock`"],
-        )
-    args.python_version, args.platform = python, asked.platform
-    args.glibc = asked.glibc and dotted(asked.glibc)
+def _outcome(result: InstallResult) -> str:
+    count = len(result.lock.pins)
+    source = f" of {result.draft.path}" if result.draft.outputs else ""
+    verb = "is" if count == 1 else "are"
+    text = f"The {counted(count, 'package')}{source} {verb} in {result.prefix}"
+    return f"{text}, and each of your requirements imports" if result.imported else text

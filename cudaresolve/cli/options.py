@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 from collections.abc import Iterable
 from enum import Enum
 from functools import cache
@@ -16,12 +17,16 @@ from cudaresolve.text import is_true
 
 
 class Shape(Enum):
+    """How many values a flag takes."""
+
     ONE = "store"
     MANY = "append"
     SWITCH = "store_true"
 
 
 class Option(NamedTuple):
+    """A flag, which is also a variable and a key of [tool.cudaresolve]."""
+
     name: str
     metavar: str | None
     help: str
@@ -47,7 +52,11 @@ GPU = [
 ]
 HOST = [
     Option("python-version", "VERSION", "such as 3.12 (default: the active Python's)"),
-    Option("platform", "NAME", "linux-x86_64, linux-aarch64 or windows-x86_64"),
+    Option(
+        "platform",
+        "NAME",
+        "linux-x86_64, linux-aarch64, windows-x86_64, macos-arm64 or macos-x86_64",
+    ),
     Option("glibc", "VERSION", "such as 2.28"),
 ]
 TARGET = GPU + HOST
@@ -59,9 +68,12 @@ SOURCES = [
     Option("pre", None, "consider pre-releases", SWITCH),
     Option("offline", None, "use the cache alone", SWITCH),
     Option("cache-dir", "DIR", "where pages and measurements are kept", is_path=True),
-    Option("max-download", "SIZE", "how much may be downloaded to be measured (default: 5GB)"),
+    Option(
+        "max-download", "SIZE", "how much may be downloaded to measure and to build (default: 5GB)"
+    ),
     Option("mirror", "NAME=URL", "another address for a vendor's index", MANY),
     Option("no-vendor-indexes", None, "use only the indexes that pip would", SWITCH),
+    Option("third-party", "NAME", "also use this index of others' rebuilds, such as astral", MANY),
 ]
 POLICY = [
     Option("extra", "NAME", "also lock this extra of a pyproject.toml", MANY),
@@ -75,12 +87,15 @@ POLICY = [
     Option("cpu-ok", "NAME", "accept this package without kernels for the target", MANY),
     Option("without", "NAME", "leave this package out, even where another requires it", MANY),
     Option("allow-build", "NAME", "admit this GPU package's source, to be built", MANY),
+    Option("resolution", "KIND", "compatible (the default), or newest for plain newest versions"),
+    Option("relax", None, "change as few of your pins as it takes, and show the changes", SWITCH),
 ]
 TABLES = ["targets", "sources"]
 """The keys of [tool.cudaresolve] that are tables, and so have no flag."""
 
 
 def add(parser: argparse.ArgumentParser, title: str, options: Iterable[Option]) -> None:
+    """Add some options to a parser, under a title."""
     group = parser.add_argument_group(title)
     for option in options:
         flags = filter(None, (option.short, f"--{option.name}"))
@@ -94,13 +109,29 @@ def add(parser: argparse.ArgumentParser, title: str, options: Iterable[Option]) 
 def project_table(folder: Path) -> tuple[Path, dict[str, Any]]:
     """[tool.cudaresolve] from the nearest pyproject.toml at or above `folder`."""
     for path in (parent / "pyproject.toml" for parent in (folder, *folder.parents)):
-        if path.is_file():
-            return path, read_toml(path).get("tool", {}).get("cudaresolve", {})
+        if os.path.isfile(path):
+            tools = read_toml(path).get("tool", {})
+            table = tools.get("cudaresolve", {}) if isinstance(tools, dict) else None
+            if not isinstance(table, dict):
+                raise InputError(f"{path}: tool.cudaresolve must be a table")
+            return path, table
     return folder, {}
 
 
+def _may_hold_a_token(urls: str) -> bool:
+    from cudaresolve.net.credentials import may_be_secret
+
+    paths = re.findall(r"https?://[^/]*/([^,]*)", urls)
+    return any(may_be_secret(part) for path in paths for part in re.split("[/?&=]", path))
+
+
 def _from_environment(option: Option) -> Any:
-    text = os.environ.get(f"CUDARESOLVE_{option.dest.upper()}")
+    variable = f"CUDARESOLVE_{option.dest.upper()}"
+    text = os.environ.get(variable)
+    if text and option.metavar == "URL" and _may_hold_a_token(text):
+        if "," in text:
+            raise InputError(f"{variable} may hold a token, so it can name only one URL")
+        text = f"${{{variable}}}"  # A lock then names the variable, and not its value.
     if not text or option.shape is Shape.ONE:
         return text or None
     if option.shape is SWITCH:
@@ -149,3 +180,8 @@ def values(args: argparse.Namespace, options: list[Option]) -> argparse.Namespac
         given = (layer[option.dest] for layer in found if layer[option.dest] is not None)
         setattr(merged, option.dest, next(given, unset))
     return merged
+
+
+def only(*names: str) -> list[Option]:
+    """The options of `POLICY` that have these names."""
+    return [option for option in POLICY if option.name in names]

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from cudaresolve.cli.output import say
+from cudaresolve.cli.printing import announce_error, say
+from cudaresolve.errors import CudaResolveError
 from cudaresolve.progress import Progress, megabytes
 from cudaresolve.text import one_line
 
@@ -17,14 +19,63 @@ if TYPE_CHECKING:
     import rich.progress
 
 _WORTH_SHOWING = 5_000_000
+_PATIENCE = 2.0
+"""The seconds of silence after which a step says what it is doing."""
+_REMINDER = 15.0
 
 
 class TerminalProgress(Progress):
+    """Prints what a job is doing, whether stderr is a terminal or a log."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
+        self._activities: list[str] = []
+        self._started = self._spoke = time.monotonic()
+        self._last = ""
+        self._is_watching = False
+        self._warned: set[str] = set()
+
+    def tell(self, message: str) -> None:
+        """Print a step."""
+        self._spoke = time.monotonic()
+        say(message)
 
     def warn(self, message: str) -> None:
-        say(f"warning: {message}")
+        """Print a warning, once."""
+        if message not in self._warned:
+            self._warned.add(message)
+            self.tell(f"warning: {message}")
+
+    def refusing(self, error: CudaResolveError) -> None:
+        """Print a refusal at once. Its hints follow."""
+        self._spoke = time.monotonic()
+        announce_error(error)
+
+    @contextmanager
+    def doing(self, activity: str) -> Iterator[None]:
+        """Print the activity if the run has been silent for too long."""
+        with self._lock:
+            self._activities.append(activity)
+            if not self._is_watching:
+                self._is_watching = True
+                threading.Thread(target=self._watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._activities.remove(activity)
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(_PATIENCE / 8)
+            with self._lock:
+                if not self._activities:
+                    self._is_watching = False
+                    return
+                activity, now = self._activities[-1], time.monotonic()
+                if now - self._spoke >= (_REMINDER if activity == self._last else _PATIENCE):
+                    self._last = activity
+                    self.tell(f"{activity} ({now - self._started:.0f} s)")
 
     @cached_property
     def _bars(self) -> rich.progress.Progress:
@@ -43,12 +94,14 @@ class TerminalProgress(Progress):
 
     @contextmanager
     def reading(self, filename: str, size: int | None) -> Iterator[Callable[[int], None]]:
+        """Show a bar on a terminal, and otherwise one line for each large file."""
         small = size is not None and size < _WORTH_SHOWING
         if small or not sys.stderr.isatty():
             with self._lock:
                 if not small:
-                    say(f"measuring {filename}" + (f" ({megabytes(size)})" if size else ""))
-            yield lambda count: None
+                    self.tell(f"measuring {filename}" + (f" ({megabytes(size)})" if size else ""))
+            with self.doing(f"reading {filename}"):
+                yield lambda count: None
             return
         with self._lock:
             self._bars.start()

@@ -6,12 +6,12 @@ import argparse
 import re
 from pathlib import Path
 
-from cudaresolve.catalog.catalog import DEFAULT_BUDGET
 from cudaresolve.cli import options
 from cudaresolve.errors import InputError
 from cudaresolve.index.settings import IndexOptions
-from cudaresolve.vendors.rows import user_rows
-from cudaresolve.workspace import Settings
+from cudaresolve.index.vendors.rows import user_rows
+from cudaresolve.net.budget import DEFAULT_BUDGET
+from cudaresolve.settings import Settings
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +33,7 @@ def _mirror(text: str) -> tuple[str, str]:
 
 
 def settings(args: argparse.Namespace) -> Settings:
+    """The settings that the flags, the variables and the project make."""
     given = options.values(args, options.SOURCES)
     path, project = options.project_table(Path.cwd())
     return Settings(
@@ -49,4 +50,5 @@ def settings(args: argparse.Namespace) -> Settings:
         not given.no_vendor_indexes,
         tuple(map(_mirror, given.mirror)),
         user_rows(project.get("sources", []), str(path)),
+        tuple(given.third_party),
     )

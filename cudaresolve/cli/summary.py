@@ -2,69 +2,94 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from cudaresolve.cli.output import table
+from cudaresolve.api.drafts import Draft
+from cudaresolve.cli import verdicts
+from cudaresolve.cli.printing import sections
+from cudaresolve.cli.verdicts import Entry
 from cudaresolve.formats.build_steps import build_steps
+from cudaresolve.formats.destination import STDOUT
+from cudaresolve.formats.inputs import parse_lines
 from cudaresolve.formats.places import Place
 from cudaresolve.resolve.result import Lock, Pin
+from cudaresolve.resolve.why import Ground
 from cudaresolve.target import profile
+from cudaresolve.text import counted, some
+
+_NAMES_SHOWN = 12
 
 
-def _is_support(pin: Pin) -> bool:
-    """NVIDIA's libraries are many, and of interest only where one was asked for or held back."""
-    asked = any(source.startswith("-r ") for source in pin.via)
-    return pin.package.rules.promised and not asked and not pin.held_back
+def _entry(pin: Pin) -> Entry:
+    return Entry(pin.package, pin.verdict, pin.evidence)
 
 
-def summarize(lock: Lock, path: str | None, changes: Sequence[str] = ()) -> Iterator[str]:
-    count = f"{len(lock.pins)} package{'s' * (len(lock.pins) != 1)}"
-    yield f"Locked {count}{f' in {path}' if path else ''} for {lock.target}"
-    gpu_pins = [pin for pin in lock.pins if pin.evidence and lock.target.gpus]
-    shown = [pin for pin in gpu_pins if not _is_support(pin)]
-    rows = [
-        (pin.name, str(pin.version), pin.evidence.value if pin.evidence else "", pin.kernels or "")
-        for pin in shown
-    ]
-    if gpu_pins:
-        yield from ["", *table(rows, "  ")]
-    if more := len(gpu_pins) - len(shown):
-        yield f"  and {more} of NVIDIA's libraries, each checked"
-    lost = (
-        f"{feature}: {pin.package} {reason.text}"
-        for pin in lock.pins
-        for feature, reason in pin.verdict.lost
-    )
-    slow = (str(pin.package) for pin in shown if pin.verdict.jit)
+def summarize(made: Draft, moved: Sequence[str] = ()) -> Iterator[str]:
+    """The lines that follow a lock. `moved` are the values of --upgrade-package."""
+    lock = made.lock
+    where = "" if made.path == STDOUT else f" in {made.path}"
+    yield f"Locked {counted(len(lock.pins), 'package')}{where} for {lock.target}"
+    entries = list(map(_entry, lock.pins))
+    of_interest = {pin.name for pin in lock.pins if pin.held_back or pin.is_requested}
     builds = (
         line
         for step in build_steps(lock)
         for line in (str(step.pin.package), *(f"  {text}" for text in step.describe()))
     )
-    sections = {
-        "Changed": list(changes),
-        "Not yet verified, and to be built after the rest is installed": list(builds),
-        "Held back": [f"{pin.name}: {pin.held_back}" for pin in gpu_pins if pin.held_back],
-        "Optional features that will not work": list(lost),
-        "Slow to start the first time, as the driver compiles their PTX": list(slow),
-        "Notes": list(lock.notes),
-    }
-    for title, lines in sections.items():
-        if lines:
-            yield from ["", f"{title}:", *(f"  {line}" for line in lines)]
-
-
-def as_json(lock: Lock) -> dict[str, Any]:
-    def gpu(pin: Pin) -> dict[str, Any]:
-        return {
-            "evidence": pin.evidence,
-            "kernels": pin.kernels,
-            "jit": pin.verdict.jit,
-            "held_back": pin.held_back,
-            "lost_features": {feature: reason.text for feature, reason in pin.verdict.lost},
+    beside = [os.path.relpath(output.path) for output in made.outputs[:-1]]
+    yield from sections(
+        {
+            "": verdicts.gpu_table(entries, of_interest) if lock.target.gpus else [],
+            "Relaxed, while your files stay as they are": list(_diff(lock)),
+            "Changed": made.changes,
+            "Not yet verified, and to be built after the rest is installed": list(builds),
+            "Held back": list(_held_back(lock)),
+            **verdicts.caveats(entries),
+            "Notes": lock.notes,
+            "Part of the lock, and to be kept with it": beside,
         }
+    )
+    for line in parse_lines(moved):
+        if (
+            line.name in lock
+            and made.earlier
+            and made.earlier.get(line.name) == lock[line.name].version
+        ):
+            yield f"{lock[line.name].package} did not move; `cudaresolve why {line.name}` says why"
 
+
+def _diff(lock: Lock) -> Iterator[str]:
+    for change in lock.relaxed:
+        yield from (f"@@ {change.origin}", f"-{change.old}")
+        if change.new:
+            yield f"+{change.new}"
+
+
+def _held_back(lock: Lock) -> Iterator[str]:
+    """Packages that share an era, or lack a newer file for the Python, share a line."""
+    held = [pin for pin in lock.pins if pin.held_back]
+    for_era = [pin for pin in held if pin.held_by is Ground.ERA and not pin.kernels]
+    for_host = [pin for pin in held if pin.held_by is Ground.HOST and not pin.kernels]
+    for_host = for_host if len(for_host) > 3 else []
+    grouped = {pin.name for pin in (*for_era, *for_host)}
+    yield from (f"{pin.name}: {pin.held_back}" for pin in held if pin.name not in grouped)
+    if for_host:
+        names = ", ".join(pin.name for pin in for_host)
+        yield f"{names}: their newest releases have no wheel for {lock.target.host}"
+    if for_era:
+        own = [pin.name for pin in for_era if pin.is_requested]
+        names = some(
+            [*own, *(pin.name for pin in for_era if not pin.is_requested)],
+            max(len(own), _NAMES_SHOWN),
+        )
+        yield f"{names}: taken from the time of your old pins; --resolution newest does not"
+
+
+def as_json(made: Draft) -> dict[str, Any]:
+    """The same report as an object."""
+    lock = made.lock
     builds = {
         step.pin.name: {
             "toolkit": step.toolkit,
@@ -75,15 +100,24 @@ def as_json(lock: Lock) -> dict[str, Any]:
     }
     pins = [
         {
-            "name": pin.name,
-            "version": str(pin.version),
+            **verdicts.identity(pin.package),
             "files": [{"name": file.filename, "sha256": file.sha256} for file in pin.files],
             "via": pin.via,
             "url": Place.of(pin).reference(with_hash=False) if pin.by_url else None,
             "editable": pin.editable,
-            "gpu": gpu(pin) if pin.evidence else None,
+            "held_back": pin.held_back,
+            "gpu": verdicts.gpu_facts(_entry(pin)) | {"held_back": pin.held_back}
+            if pin.kernels
+            else None,
             "build": builds.get(pin.name),
         }
         for pin in lock.pins
     ]
-    return {"target": profile.describe(lock.target), "pins": pins, "notes": lock.notes}
+    return {
+        "target": profile.describe(lock.target),
+        "pins": pins,
+        "notes": lock.notes,
+        "relaxed": [{"origin": c.origin, "from": c.old, "to": c.new} for c in lock.relaxed],
+        "path": made.path,
+        "changes": made.changes,
+    }

@@ -7,6 +7,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from cudaresolve.api.targets import target_of
 from cudaresolve.cli import named_targets, options
 from cudaresolve.errors import InputError
 from cudaresolve.target import profile
@@ -49,4 +50,5 @@ def declarations(args: argparse.Namespace) -> list[Declaration]:
 
 
 def target(args: argparse.Namespace) -> Target:
-    return profile.combine([declaration.target() for declaration in declarations(args)])
+    """One target for all that is declared."""
+    return target_of(declarations(args))

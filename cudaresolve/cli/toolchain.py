@@ -9,16 +9,23 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from cudaresolve.binaries.facts import Release, dotted, parse_release
+from cudaresolve.build.toolchain.checking import ToolchainReport, check_toolchain
+from cudaresolve.build.toolchain.nvcc import WINDOWS
+from cudaresolve.build.toolchain.torch import installed_torch
 from cudaresolve.cli import targets
-from cudaresolve.cli.output import say, show, show_json, table
-from cudaresolve.diagnose.nvcc import WINDOWS
-from cudaresolve.diagnose.toolchain import Report, check_toolchain
-from cudaresolve.diagnose.toolchain_checks import Outcome
-from cudaresolve.diagnose.toolchain_torch import installed_torch
+from cudaresolve.cli.printing import say, show, show_json, table
+from cudaresolve.compat.report import Status
 from cudaresolve.errors import IncompatibleError, InputError, UnfinishedError
 from cudaresolve.target import machine, profile
 from cudaresolve.target.model import Target
+from cudaresolve.versions import MajorMinor, dotted, major_minor
+
+_WORDS = {
+    Status.RUNS: "ok",
+    Status.WARNING: "warning",
+    Status.FAILS: "failed",
+    Status.UNCHECKED: "unchecked",
+}
 
 
 def _powershell(name: str, value: str) -> str:
@@ -62,12 +69,12 @@ def run(args: argparse.Namespace) -> int:
         show(*_assignments(report, args.format))
     else:
         show(*_lines(report, target), "", *_assignments(report, "powershell" if WINDOWS else "sh"))
-    if report.having(Outcome.FAILED):
+    if report.having(Status.FAILS):
         return IncompatibleError.exit_code
-    return UnfinishedError.exit_code if report.having(Outcome.UNCHECKED) else 0
+    return UnfinishedError.exit_code if report.having(Status.UNCHECKED) else 0
 
 
-def _torch_cuda(args: argparse.Namespace) -> Release | None:
+def _torch_cuda(args: argparse.Namespace) -> MajorMinor | None:
     if args.torch_cuda is None:
         torch = installed_torch(args.python or machine.active_python())
         if torch and not torch.cuda:
@@ -77,39 +84,39 @@ def _torch_cuda(args: argparse.Namespace) -> Release | None:
         return None
     if not re.fullmatch(r"\d{1,2}\.\d{1,2}", args.torch_cuda):
         raise InputError(f"{args.torch_cuda!r} is not a CUDA version, such as 12.6, or none")
-    return parse_release(args.torch_cuda)
+    return major_minor(args.torch_cuda)
 
 
-def _assignments(report: Report, style: str) -> list[str]:
+def _assignments(report: ToolchainReport, style: str) -> list[str]:
     """This machine's paths mean nothing in an image."""
     variables = report.plan.variables if style == "dockerfile" else report.variables
     return [_FORMATS[style](name, value) for name, value in variables.items()]
 
 
-def _verdict(report: Report) -> tuple[Outcome, str]:
-    if report.having(Outcome.FAILED):
-        return Outcome.FAILED, "This machine cannot build for the target."
-    if report.having(Outcome.UNCHECKED):
-        return Outcome.UNCHECKED, "The toolkit could not be checked in full."
-    return Outcome.OK, "This machine can build for the target."
+def _verdict(report: ToolchainReport) -> tuple[Status, str]:
+    if report.having(Status.FAILS):
+        return Status.FAILS, "This machine cannot build for the target."
+    if report.having(Status.UNCHECKED):
+        return Status.UNCHECKED, "The toolkit could not be checked in full."
+    return Status.RUNS, "This machine can build for the target."
 
 
-def _lines(report: Report, target: Target) -> Iterator[str]:
+def _lines(report: ToolchainReport, target: Target) -> Iterator[str]:
     rows = []
     for check in report.checks:
-        rows.append((check.outcome.value, check.topic, check.text))
+        rows.append((_WORDS[check.status], check.kind, check.text))
         rows += [("", "", f"  {detail}") for detail in check.details]
     yield from (f"Target: {target}", "", *table(rows, "  "), "", _verdict(report)[1])
     yield from (f"hint: {hint}" for hint in report.hints)
 
 
-def _describe(report: Report, target: Target) -> dict[str, Any]:
+def _describe(report: ToolchainReport, target: Target) -> dict[str, Any]:
     return {
         "target": profile.describe(target),
-        "status": _verdict(report)[0].value,
+        "status": _WORDS[_verdict(report)[0]],
         "toolkits": {"first": dotted(report.plan.first), "last": dotted(report.plan.last)},
         "checks": [
-            {"topic": c.topic, "status": c.outcome.value, "text": c.text, "details": c.details}
+            {"topic": c.kind, "status": _WORDS[c.status], "text": c.text, "details": c.details}
             for c in report.checks
         ],
         "parts": [

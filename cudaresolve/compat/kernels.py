@@ -6,26 +6,31 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cudaresolve import data
-from cudaresolve.binaries.facts import Binary, Code, Modules, Release, dotted, parse_release
+from cudaresolve.binaries.facts import Binary, Code, Modules
 from cudaresolve.compat.package import Package, matching
 from cudaresolve.compat.reasons import Kind, Reason, holdings
 from cudaresolve.target import cuda
 from cudaresolve.target.cuda import Floor
 from cudaresolve.target.gpus import Gpu
 from cudaresolve.target.model import Target
+from cudaresolve.versions import MajorMinor, dotted, major_minor
 
 
-def targets(code: Code, arch: int, toolkit: Release | None) -> bool:
-    """Whether a GPU of this architecture can use this code, given a new enough driver."""
+def targets(code: Code, arch: int, toolkit: MajorMinor | None, driver: MajorMinor = (0, 0)) -> bool:
+    """Whether a GPU of this architecture can use this code, given a new enough driver.
+
+    `toolkit` compiled the code, and `driver` is the driver's CUDA. Both matter only on a Jetson.
+    """
     if code.arch == arch:
         return True
-    if code.isa and not code.suffix:
+    if (code.isa or code.lto) and not code.suffix:
         return code.arch < arch
     if cuda.is_tegra(arch) or cuda.is_tegra(code.arch):
         return not code.suffix and any(
             row["device"] == arch
             and code.arch in row["runs"]
-            and (toolkit or (0, 0)) >= parse_release(row["since"])
+            and (toolkit or (0, 0)) >= major_minor(row["since"])
+            and driver >= major_minor(row.get("driver", "0"))
             for row in data.table("cuda")["tegra"]["rows"]
         )
     return code.suffix != "a" and code.arch // 10 == arch // 10 and code.arch < arch
@@ -65,6 +70,8 @@ def general_modules(package: Package, binary: Binary) -> list[Modules]:
 
 
 class Fit(NamedTuple):
+    """How one binary fares on one GPU."""
+
     problem: Reason | None = None
     jit: bool = False
     """Whether the driver must compile the general modules from PTX at start-up."""
@@ -78,16 +85,18 @@ def _floors(code: Code, promised: bool) -> Iterator[Floor]:
 
 
 def fit(package: Package, binary: Binary, gpu: Gpu, target: Target) -> Fit:
-    """The general modules must load.
+    """Judge one binary on one GPU. Its general modules must load.
 
     Any other module may leave this GPU out, but one that covers it and needs a newer driver
     fails: the program will pick it, and the driver will refuse it. A library whose maker vouches
     for every driver of its CUDA major is taken at its word on those.
     """
     general, promised = general_modules(package, binary), package.rules.promised
-    jit = False
+    jit, target = False, target.alone(gpu)
     for group in general if promised else dict.fromkeys([*general, *binary.kernels]):
-        usable = [code for code in group.entries if targets(code, gpu.arch, binary.toolkit)]
+        usable = [
+            c for c in group.entries if targets(c, gpu.arch, binary.toolkit, target.driver.cuda)
+        ]
         if not usable:
             if group not in general:
                 continue
@@ -115,9 +124,29 @@ def _driver_reason(binary: Binary, code: Code, floor: Floor, gpu: Gpu, target: T
 
 
 def ptx_reason(floor: Floor, gpu: Gpu, target: Target, detail: str) -> Reason:
+    """The reason against PTX that only a newer driver can compile."""
     return _too_old(Kind.PTX, f"compile its PTX for {gpu}", floor, gpu, target, detail)
 
 
 def _too_old(kind: Kind, job: str, floor: Floor, gpu: Gpu, target: Target, detail: str) -> Reason:
     text = f"needs driver {floor.version(target.host.is_windows)} or newer to {job}"
-    return Reason(kind, text, (detail, f"the target has {target.driver}"), gpu, floor)
+    return Reason(kind, text, (detail, f"the target has {target.driver_for(gpu)}"), gpu, floor)
+
+
+def coverage(package: Package, gpu: Gpu, target: Target) -> tuple[int, int]:
+    """How many of a package's modules serve this GPU, and how many serve its best-served one.
+
+    The second is not the number of modules, since some packages have a set for each GPU.
+    """
+    driver = target.driver_for(gpu).cuda
+    groups = [(binary, group) for binary in package.required for group in binary.kernels]
+
+    def serving(arch: int) -> int:
+        return sum(
+            group.count
+            for binary, group in groups
+            if any(targets(code, arch, binary.toolkit, driver) for code in group.entries)
+        )
+
+    built = {code.arch for _, group in groups for code in group.entries}
+    return serving(gpu.arch), max(map(serving, built), default=0)

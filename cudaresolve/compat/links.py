@@ -11,8 +11,7 @@ from typing import NamedTuple
 from cudaresolve import data
 from cudaresolve.binaries.facts import Binary
 from cudaresolve.binaries.linkage import TORCH_LIBRARY
-from cudaresolve.compat.package import Package
-from cudaresolve.compat.reasons import Kind, Reason
+from cudaresolve.compat.package import Package, matching
 from cudaresolve.target.model import Target
 
 
@@ -28,7 +27,13 @@ class Library(NamedTuple):
 
     @property
     def project(self) -> str:
+        """The name of NVIDIA's wheel."""
         return re.split("[<>=]", self.wheel or "")[0]
+
+    @property
+    def is_tool(self) -> bool:
+        """Whether it is a program to run, and not a library to load."""
+        return "." not in self.files[0]
 
 
 class Route(Enum):
@@ -36,21 +41,40 @@ class Route(Enum):
 
     SYSTEM = "system"
     WHEEL = "wheel"
+    """It finds NVIDIA's wheel by its own means."""
     TORCH = "torch"
     """It has no way to find the library, but torch will have loaded it already."""
+    LOADER = "loader"
+    """It has no way to find NVIDIA's wheel, so a loader has to load that first."""
     NONE = "none"
 
 
 class Link(NamedTuple):
+    """One library file that a package needs."""
+
     file: str
     library: Library
     route: Route
     called: bool
     """True where the package is known to run the library's code, and not just to link it."""
+    alias: str | None = None
+    """The name without a version by which the package opens it, which no wheel has."""
+
+
+def loader_name(project: str) -> str:
+    """The name of the generated wheel that loads a project's CUDA libraries."""
+    return f"cudaresolve-loader-{project}"
+
+
+def served_by(name: str) -> str | None:
+    """The project whose libraries a wheel of this name loads, if it is such a loader."""
+    start = loader_name("")
+    return name.removeprefix(start) if name.startswith(start) else None
 
 
 @cache
 def libraries() -> list[Library]:
+    """Every known library, in every CUDA major."""
     return [
         Library(name, int(major), tuple(row["files"]), row.get("wheel"), row.get("folder"))
         for major, rows in data.table("libraries")["cuda"].items()
@@ -59,14 +83,31 @@ def libraries() -> list[Library]:
 
 
 @cache
+def holders(file: str) -> list[Library]:
+    """The libraries that have a file of this name. Some keep theirs across CUDA majors."""
+    return [library for library in libraries() if file in library.files]
+
+
 def library_for(file: str, cuda: int | None) -> Library | None:
-    """Some files keep their name across CUDA majors, so the package's own major decides."""
-    rows = [library for library in libraries() if file in library.files]
+    """The library that a package of this CUDA major means by a file's name."""
+    rows = holders(file)
     return next((row for row in rows if row.cuda == cuda), rows[0] if rows else None)
 
 
+@cache
+def _symbol_patterns() -> dict[str, re.Pattern[str]]:
+    return {name: re.compile(text) for name, text in data.table("libraries")["symbols"].items()}
+
+
+def calls_into(binary: Binary, library: str) -> list[str]:
+    """The functions that a binary needs from one library, or from the ``driver``."""
+    pattern = _symbol_patterns().get(library.rstrip("0123456789"))
+    return [symbol for symbol in binary.calls if pattern.match(symbol)] if pattern else []
+
+
 def extends_torch(package: Package) -> bool:
-    if not package.contents or package.contents.exports:
+    """Whether a package needs torch's libraries whatever it is used for."""
+    if not package.contents or package.contents.holds_torch or package.is_managed:
         return False
     own = package.contents.provides
     return bool(package.alternatives) or any(
@@ -76,44 +117,63 @@ def extends_torch(package: Package) -> bool:
 
 
 def links(package: Package, target: Target, extra: Binary | None = None) -> list[Link]:
-    """Those of its required binaries and of `extra`, and those that it loads at run time."""
-    return _links(package, target.system_cuda, target.host.is_windows, extra)
+    """Those of its required binaries and of `extra`, and those that it opens at run time."""
+    return _links(package, target.system_cuda, target.host.is_windows, bool(target.gpus), extra)
 
 
 @lru_cache(maxsize=1024)
-def _links(package: Package, system: int | None, windows: bool, extra: Binary | None) -> list[Link]:
-    if not package.contents:
+def _links(
+    package: Package, system: int | None, windows: bool, has_gpu: bool, extra: Binary | None
+) -> list[Link]:
+    if not package.contents or package.is_managed:
         return []
     major = extra.toolkit[0] if extra and extra.toolkit else package.cuda and package.cuda[0]
+    binaries = [*package.required, *filter(None, [extra])]
     beside_torch = extends_torch(package)
-    # A package's binaries share one process, so what one of them can load serves them all.
-    reachable = {folder for binary in package.required for folder in binary.search}
 
-    def route(library: Library) -> Route:
+    def route(library: Library, askers: list[Binary]) -> Route:
         if library.cuda == system:
             return Route.SYSTEM
-        if library.wheel and (package.rules.finds_wheels or library.folder in reachable):
+        # Once one binary has loaded a library, the others in the process get that copy.
+        on_runpath = any(library.folder in binary.search for binary in askers)
+        if library.wheel and (package.rules.finds_wheels or on_runpath or library.is_tool):
             return Route.WHEEL
-        return Route.TORCH if beside_torch else Route.NONE
+        if beside_torch:
+            return Route.TORCH
+        return Route.LOADER if library.wheel else Route.NONE
 
     found = {}
-    for binary in [*package.required, *filter(None, [extra])]:
-        for file in binary.needs:
-            if library := library_for(file, major):
-                found[file] = Link(file, library, route(library), False)
-    for library in libraries():
-        if library.name in package.rules.loads and library.cuda == major and not package.cpu_ok:
-            for file in [f for f in library.files if f.endswith(".dll") == windows][:1]:
-                found[file] = Link(file, library, route(library), True)
+    for file in dict.fromkeys(file for binary in binaries for file in binary.needs):
+        if library := library_for(file, major):
+            askers = [binary for binary in binaries if file in binary.needs]
+            found[file] = Link(file, library, route(library, askers), False)
+    opener = [package.rules.opener] if package.rules.opener else []
+    for library, alias in _opened(package, major) if has_gpu and not package.cpu_ok else ():
+        for file in [f for f in library.files if f.endswith(".dll") == windows][:1]:
+            askers = [
+                b for b in binaries if {file, alias} & {*b.needs, *b.opens} or matching(b, opener)
+            ]
+            # NVIDIA's wheels have no file under the bare name, so only a loader can supply it.
+            way = Route.LOADER if alias and library.cuda != system else route(library, askers)
+            found[file] = Link(
+                file, library, way if library.wheel or not alias else Route.NONE, True, alias
+            )
     return [link for link in found.values() if link.file not in package.contents.provides]
 
 
-def unreachable(package: Package, target: Target) -> Iterator[Reason]:
-    missing = [link for link in links(package, target) if link.route is Route.NONE]
-    if missing:
-        yield Reason(
-            Kind.LIBRARY,
-            f"needs {', '.join(link.file for link in missing)} from the system",
-            ("it does not look in the folders that NVIDIA's wheels install to",),
-            system_cuda=missing[0].library.cuda,
-        )
+def _opened(package: Package, major: int | None) -> Iterator[tuple[Library, str | None]]:
+    """The libraries that it opens by name: by its rules, or else by the names that it holds."""
+    names = {name for binary in package.required if binary.kernels for name in binary.opens}
+    core = data.table("libraries")["opened"]["core"]
+    seen = set()
+    for library in (library for library in libraries() if library.cuda == major):
+        bare = library.files[0].partition(".so")[0] + ".so"
+        is_named = not names.isdisjoint(library.files)
+        alias = bare if bare in names and not is_named and not package.rules.finds_wheels else None
+        if package.rules.curated:
+            wanted = library.name in package.rules.loads
+        else:
+            wanted = library.name in core and (is_named or bool(alias and bare not in seen))
+        if wanted:
+            seen.add(bare)
+            yield library, alias

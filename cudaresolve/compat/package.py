@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 
 from packaging.version import Version
 
-from cudaresolve.binaries.facts import Binary, Contents, Release
-from cudaresolve.compat.rules import Rules, cuda_in_name, rules_for
+from cudaresolve.binaries.facts import Binary, Contents, Form
+from cudaresolve.binaries.linkage import TORCH_LIBRARY
+from cudaresolve.compat.labels import Tag, read_tag
+from cudaresolve.compat.reasons import Reason
+from cudaresolve.compat.rules import Rules, cuda_in_name, other_hardware, rules_for
+from cudaresolve.metadata import Metadata
 from cudaresolve.target.cuda import isa_floor
+from cudaresolve.versions import MajorMinor
 
 _RUNTIME = re.compile(r"libcudart[-.\w]*?\.so\.(\d+)(?:\.(\d))?|cudart64_(1\d)(\d)?\.dll")
 _BUNDLED = re.compile(r"(lib)?(cu(blas|dnn|fft|rand|solver|sparse)|nvjpeg|nccl|npp)")
@@ -36,6 +41,8 @@ def main_binary(binaries: Iterable[Binary]) -> Binary | None:
 
 @dataclass(frozen=True, eq=False)
 class Package:
+    """One release as it is, or would be, installed."""
+
     name: str
     version: Version
     platform: str
@@ -43,27 +50,87 @@ class Package:
     """None until the file has been read."""
     cpu_ok: bool = False
     """Whether the user accepts it without kernels for the target."""
+    metadata: Metadata | None = None
+    variant: tuple[int, ...] = ()
+    """The CUDA version of the folder that it was published in, where its version has no label."""
+    built_for_gpu: bool = False
+    """Whether it was just compiled from CUDA source, and so has to hold kernels."""
+    fault: Reason | None = None
+    """Why it cannot be installed, or is not whole, as the reader of its lock or files found."""
+    doubt: tuple[str, ...] = ()
+    """Why it has not been read: the rest of a sentence about it, and then any details."""
+    has_version: bool = True
+    """False for a line that pins none. `version` then means nothing."""
 
     def __str__(self) -> str:
-        return f"{self.name} {self.version}"
+        return f"{self.name} {self.version}" if self.has_version else self.name
 
     @cached_property
     def rules(self) -> Rules:
-        return rules_for(self.name, self.version, self.platform)
+        """The curated rules for this release."""
+        return rules_for(self.name, self.version if self.has_version else None, self.platform)
+
+    @property
+    def is_managed(self) -> bool:
+        """Whether its own package manager sees to it that it finds the libraries that it links."""
+        return False
+
+    @property
+    def spelling(self) -> tuple[str, str]:
+        """Its version as its own package manager writes it, and any build string."""
+        return str(self.version), ""
+
+    @property
+    def project(self) -> str:
+        """The Python project that it is, or is a part of."""
+        return self.name
+
+    @property
+    def labelled_for_cpu(self) -> bool:
+        """Whether its publisher has marked it as a build without CUDA."""
+        return other_hardware(self.version.local or "")
+
+    @property
+    def in_words(self) -> str | None:
+        """What it holds, where that is not for its own binaries to say."""
+        return None
+
+    @property
+    def label(self) -> Tag:
+        """What its local version, or its folder, says that it was built for."""
+        tag = read_tag(self.version.local)
+        return tag._replace(cuda=tag.cuda or self.variant)
 
     @cached_property
     def _used(self) -> list[Binary]:
         binaries = self.contents.binaries if self.contents else ()
-        return [binary for binary in binaries if not matching(binary, self.rules.unused)]
+        used = [binary for binary in binaries if not matching(binary, self.rules.unused)]
+        # Beside real kernels, bare PTX and objects are a compiler's templates or a linker's input.
+        if self.rules.curated or any(b.kernels and b.form is Form.LOADED for b in used):
+            kept = (b for b in used if b.form is Form.LOADED or b.needs or b.opens)
+            return [
+                b if b.form is Form.LOADED else replace(b, modules=(), toolkit=None) for b in kept
+            ]
+        return used
 
     @cached_property
     def optional(self) -> dict[Binary, str]:
         """The binaries behind optional features, each with its feature's name."""
         found = ((binary, matching(binary, self.rules.optional)) for binary in self._used)
-        return {binary: self.rules.optional[pattern] for binary, pattern in found if pattern}
+        named = {binary: self.rules.optional[pattern] for binary, pattern in found if pattern}
+        return named | dict.fromkeys(self._torch_add_ons(), "its operators for torch")
+
+    def _torch_add_ons(self) -> list[Binary]:
+        """Libraries for torch that lie deeper than an extension which works without torch."""
+        if self.rules.curated:
+            return []
+        for_torch = [b for b in self._used if any(map(TORCH_LIBRARY.match, b.needs))]
+        own = (b for b in self._used if b.kernels and b not in for_torch and ".cpython-" in b.name)
+        folders = tuple(f"{binary.path.rpartition('/')[0]}/" for binary in own)
+        return [b for b in for_torch if b.path.startswith(folders) and ".cpython-" not in b.name]
 
     @cached_property
-    def alternatives(self) -> dict[Release, Binary]:
+    def alternatives(self) -> dict[MajorMinor, Binary]:
         """The binaries of which it loads just one, by the CUDA release that each is for."""
         pattern = self.rules.alternatives
         found = ((re.fullmatch(pattern, b.name), b) for b in self._used) if pattern else ()
@@ -77,17 +144,19 @@ class Package:
 
     @cached_property
     def paths(self) -> frozenset[str]:
+        """Where its binaries are installed. Two packages that share one overwrite each other."""
         binaries = self.contents.binaries if self.contents else ()
-        return frozenset(binary.path for binary in binaries if "*" not in binary.path)
+        loaded = (binary.path for binary in binaries if binary.form is Form.LOADED)
+        return frozenset(path for path in loaded if "*" not in path)
 
     @cached_property
-    def toolkit(self) -> Release | None:
+    def toolkit(self) -> MajorMinor | None:
         """The CUDA release that compiled its main binary."""
         main = main_binary(binary for binary in self.required if binary.toolkit)
         return main.toolkit if main else None
 
     @cached_property
-    def cuda(self) -> Release | None:
+    def cuda(self) -> MajorMinor | None:
         """The newest CUDA that any sign ties it to. Its minor may be 0 for "any of that major"."""
         stated = self.version.major if self.rules.cuda == "version" else self.rules.cuda
         named = cuda_in_name(self.name) or cuda_in_name(self.version.local or "")
@@ -108,3 +177,10 @@ class Package:
         """Whether it holds GPU code or a compiler for it, or is tied to a CUDA release."""
         holds = any(binary.kernels or binary.toolkit for binary in self._used)
         return holds or bool(self.cuda and (self._used or self.rules.loads or self.rules.compiler))
+
+    @property
+    def compiles(self) -> bool:
+        """Whether it builds its kernels with nvcc when it runs."""
+        if self.rules.compiles is not None:
+            return self.rules.compiles
+        return bool(self.contents and self.contents.compiles and not self.contents.has_kernels)

@@ -13,6 +13,8 @@ from cudaresolve.target.host import Host
 
 
 class Kind(str, Enum):
+    """What a reason is about."""
+
     KERNELS = "kernels"
     PTX = "ptx"
     DRIVER = "driver"
@@ -24,11 +26,18 @@ class Kind(str, Enum):
     TWIN = "twin"
     FILE = "file"
     """The release has no file that the target can use."""
+    GLIBC = "glibc"
+    SYMBOL = "symbol"
+    """A CUDA library beside it lacks a function that it calls."""
+    NEIGHBOUR = "neighbour"
+    """It is known not to work with the version of another package."""
     REQUIREMENT = "requirement"
 
 
 @dataclass(frozen=True)
 class Reason:
+    """One fact that counts against a package, with any change to the target that removes it."""
+
     kind: Kind
     text: str
     """Completes a sentence that starts with the package's name and version."""
@@ -42,13 +51,17 @@ class Reason:
     """The system CUDA libraries that would remove it."""
     other: str | None = None
     """The second project, in a reason about two."""
+    wheel: str | None = None
+    """A requirement that would remove it."""
 
 
 def holdings(codes: Iterable[Code]) -> str:
     """For example ``sm_75 sm_80 sm_90a and PTX for compute_80``."""
     ordered = sorted(codes, key=lambda code: (code.arch, code.suffix))
-    sass = " ".join(dict.fromkeys(str(code) for code in ordered if not code.isa))
+    sass = " ".join(dict.fromkeys(str(code) for code in ordered if not (code.isa or code.lto)))
     ptx = " ".join(dict.fromkeys(str(code) for code in ordered if code.isa))
+    if not (sass or ptx):
+        return "only LTO IR for " + " ".join(dict.fromkeys(map(str, ordered)))
     if not sass:
         return f"only PTX for {ptx}"
     return f"{sass} and {f'PTX for {ptx}' if ptx else 'no PTX'}"

@@ -1,4 +1,4 @@
-"""What is known about packages that their bytes do not show: index_data/packages.toml."""
+"""What packages' bytes do not show, from packages.toml and neighbours.toml."""
 
 from __future__ import annotations
 
@@ -7,17 +7,33 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from cudaresolve import data
 
+_ROW_KEYS = {"projects", "versions", "platforms", "source", "why", "requires", "limits", "beside"}
+_NOT_ABOUT_KERNELS = _ROW_KEYS | {"builds_without_cuda", "compiles", "note", "torch_family"}
+
+
+class Bound(NamedTuple):
+    """A requirement that a package's metadata leaves out."""
+
+    text: str
+    why: str = ""
+    adds: bool = False
+    """Whether it brings the other project in. Otherwise it binds only one that is there anyway."""
+    optional: bool = False
+    """Whether `--resolution newest` does without it."""
+    beside: str | None = None
+    """If set, it holds only where some third project is there in this range."""
+
 
 @dataclass(frozen=True)
 class Rules:
-    """Every row that applies to one release, merged. docs/database.md explains each key."""
+    """Every row that applies to one release, merged. docs/data.md explains each key."""
 
     curated: bool = False
     must_hold: str | None = None
@@ -41,12 +57,22 @@ class Rules:
     loads: tuple[str, ...] = ()
     finds_wheels: bool = False
     relies_on: tuple[str, ...] = ()
-    requires: tuple[str, ...] = ()
+    bounds: tuple[Bound, ...] = ()
+    binding_extra: str | None = None
+    same_version: tuple[str, ...] = ()
     same_cuda_minor: bool = False
     twin: str | None = None
     ancient: bool = False
     gpu_builds: tuple[str, ...] = ()
     note: str | None = None
+    advice: str | None = None
+    placeholder: bool = False
+    torch_family: bool = False
+    extension: bool = False
+    opener: str | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+    builds_without_cuda: bool = False
+    compiles: bool | None = None
 
 
 def _table() -> dict[str, Any]:
@@ -66,8 +92,31 @@ def _rows(project: str) -> list[dict[str, Any]]:
     return [row for row in _table()["rule"] if any(map(covers, row["projects"]))]
 
 
+@cache
+def _neighbour_rows() -> dict[str, list[dict[str, Any]]]:
+    by_project: dict[str, list[dict[str, Any]]] = {}
+    for row in data.table("neighbours")["rule"]:
+        for project in row["projects"]:
+            by_project.setdefault(project, []).append(row)
+    return by_project
+
+
 def is_curated(project: str) -> bool:
-    return bool(_rows(project))
+    """Whether someone has looked at what this project's GPU code is for."""
+    return any(row.keys() - _NOT_ABOUT_KERNELS for row in _rows(project))
+
+
+def holds_for(row: Mapping[str, Any], version: Version | None, platform: str) -> bool:
+    """Whether a row is about this release. With no version, it must be about every release."""
+    if "versions" in row and not (version and version in _specifier(row["versions"])):
+        return False
+    return platform in row.get("platforms", [platform])
+
+
+def _bounds(row: Mapping[str, Any], optional: bool) -> list[Bound]:
+    why, beside = row.get("why", ""), row.get("beside")
+    added = [Bound(text, why, True, optional, beside) for text in row.get("requires", ())]
+    return added + [Bound(text, why, False, optional) for text in row.get("limits", ())]
 
 
 @cache
@@ -77,32 +126,32 @@ def _specifier(text: str) -> SpecifierSet:
 
 @cache
 def rules_for(project: str, version: Version | None, platform: str) -> Rules:
-    """With no version, only the rows that hold for every version apply."""
+    """The rules for one release. With no version, only those that hold for every version."""
     merged: dict[str, Any] = {"curated": is_curated(project)}
-    for row in _rows(project):
-        if "versions" in row and not (version and version in _specifier(row["versions"])):
-            continue
-        if platform not in row.get("platforms", [platform]):
-            continue
-        for key in row.keys() - {"projects", "versions", "platforms", "source"}:
+    bounds = []
+    for row in (row for row in _rows(project) if holds_for(row, version, platform)):
+        bounds += _bounds(row, optional=False)
+        for key in row.keys() - _ROW_KEYS:
             value = row[key]
             if isinstance(value, list):
                 value = (*merged.get(key, ()), *value)
             elif isinstance(value, dict):
                 value = {**merged.get(key, {}), **value}
             merged[key] = value
-    return Rules(**merged)
+    for row in _neighbour_rows().get(project, ()) if version else ():
+        if holds_for(row, version, platform):
+            bounds += _bounds(row, optional=True)
+    return Rules(**merged, bounds=tuple(bounds))
 
 
-@cache
-def plain_projects() -> frozenset[str]:
-    text = (data.ROOT / "no-gpu.txt").read_text("utf-8")
-    return frozenset(re.sub("#.*", "", text).split())
+def is_unread(project: str) -> bool:
+    """Whether a rule says that nothing in its published files could fail a lock."""
+    return any(row.get("unread") for row in _rows(project))
 
 
-def need_not_be_read(project: str) -> bool:
-    """Whether its files hold no GPU code, or none that could fail a lock."""
-    return project in plain_projects() or any(row.get("unread") for row in _rows(project))
+def has_gpu_builds(project: str) -> bool:
+    """Whether some release of it gets its GPU code only from an extra, or under another name."""
+    return any("gpu_builds" in row for row in _rows(project))
 
 
 def cuda_in_name(name: str) -> int | None:
@@ -117,4 +166,5 @@ def other_hardware(local_version: str) -> bool:
 
 
 def is_gpu_extra(extra: str) -> bool:
+    """Whether an extra's name says that it brings GPU support."""
     return bool(re.search(_table()["names"]["gpu_extra"], extra))

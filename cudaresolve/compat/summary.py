@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from cudaresolve.binaries.facts import Binary, dotted
+from cudaresolve.binaries.facts import Binary
 from cudaresolve.compat.kernels import general_modules
 from cudaresolve.compat.package import Package, main_binary
 from cudaresolve.compat.reasons import Kind, Reason, holdings
@@ -15,6 +15,7 @@ from cudaresolve.target.cuda import Architecture, Driver
 from cudaresolve.target.gpus import Gpu
 from cudaresolve.target.host import Host
 from cudaresolve.target.model import Target, check_drives
+from cudaresolve.versions import dotted
 
 
 def describe_kernels(package: Package, alternative: Binary | None = None) -> str:
@@ -24,7 +25,7 @@ def describe_kernels(package: Package, alternative: Binary | None = None) -> str
     precise = release and (release[1] or release == package.toolkit)
     built = f"CUDA {dotted(release) if precise else release[0]}" if release else ""
     if not main:
-        compiles = package.rules.compiler or package.rules.compilers
+        compiles = package.rules.compiler or package.rules.compilers or package.compiles
         held = "compiles kernels at run time" if compiles else "no kernels of its own"
     else:
         held = holdings(general_modules(package, main)[0].entries)
@@ -32,6 +33,8 @@ def describe_kernels(package: Package, alternative: Binary | None = None) -> str
 
 
 class Support(NamedTuple):
+    """Whether a package runs on one architecture, and from which driver."""
+
     architecture: Architecture
     driver: str | None
     """The oldest driver on which it runs, if any."""

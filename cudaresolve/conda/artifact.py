@@ -13,7 +13,13 @@ from typing import Any, NamedTuple
 
 from cudaresolve import data
 
-SUBDIRS = {"linux-x86_64": "linux-64", "linux-aarch64": "linux-aarch64", "windows-x86_64": "win-64"}
+SUBDIRS = {
+    "linux-x86_64": "linux-64",
+    "linux-aarch64": "linux-aarch64",
+    "windows-x86_64": "win-64",
+    "macos-arm64": "osx-arm64",
+    "macos-x86_64": "osx-64",
+}
 EXTENSIONS = (".conda", ".tar.bz2")
 
 _NAME = re.compile(r"[^\s=<>!~\[]*")
@@ -41,6 +47,8 @@ def marking(specs: Iterable[str]) -> list[str]:
 
 
 class Artifact(NamedTuple):
+    """One conda package file."""
+
     name: str
     version: str
     build: str

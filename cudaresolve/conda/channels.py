@@ -6,27 +6,20 @@ import asyncio
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Coroutine, Iterable, Sequence
+from typing import Any, TypeVar
 
 import rattler
 from rattler import Channel, ChannelConfig, Gateway, RepoDataRecord, SourceConfig
 
 from cudaresolve.conda.artifact import SUBDIRS, Artifact, table
-from cudaresolve.conda.environment import read_yaml
+from cudaresolve.conda.condarc import network, read_condarc
 from cudaresolve.errors import InputError, UnfinishedError
+from cudaresolve.net.settings import NetworkSettings
+from cudaresolve.net.workers import in_parallel
 from cudaresolve.workspace import Workspace
 
-_SHAPES = {
-    "channels": list,
-    "default_channels": list,
-    "channel_alias": str,
-    "channel_priority": str,
-    "custom_channels": dict,
-    "custom_multichannels": dict,
-    "mirrored_channels": dict,
-}
+_Result = TypeVar("_Result")
 
 
 def public(text: str) -> str:
@@ -34,58 +27,54 @@ def public(text: str) -> str:
     return re.sub(r"(://[^/\s]+)/t/[^/\s]+", r"\1", re.sub(r"(?<=://)[^/\s]*@", "", text))
 
 
-def _condarc_files() -> Iterator[Path]:
-    """Weakest first, in conda's order."""
-    home, executable = Path.home(), os.environ.get("CONDA_EXE")
-    folders = [
-        "/etc/conda",
-        os.environ.get("CONDA_ROOT") or (executable and Path(executable).parent.parent),
-        os.environ.get("MAMBA_ROOT_PREFIX"),
-        Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config", "conda"),
-        home / ".conda",
-        home,
-        os.environ.get("CONDA_PREFIX"),
-    ]
-    for folder in map(Path, filter(None, folders)):
-        yield from (folder / name for name in (".condarc", "condarc", ".mambarc"))
-        yield from sorted(folder.glob("condarc.d/*.y*ml"))
-    yield from map(Path, filter(None, map(os.environ.get, ("CONDARC", "MAMBARC"))))
+def run(work: Coroutine[Any, Any, _Result]) -> _Result:
+    """Wait for py-rattler. Its own thread leaves a caller's event loop, as in Jupyter, alone."""
+    return in_parallel(asyncio.run, [work], 1)[0]
 
 
-def read_condarc() -> dict[str, Any]:
-    merged: dict[str, Any] = {key: shape() for key, shape in _SHAPES.items()}
-    for path in filter(os.path.isfile, _condarc_files()):
-        values = read_yaml(path) or {}
-        if not isinstance(values, dict):
-            raise InputError(f"{path} is not a conda configuration file")
-        for key, shape in _SHAPES.items():
-            value = values.get(key) or shape()
-            if not isinstance(value, shape):
-                kind = {list: "a list", dict: "a mapping", str: "text"}[shape]
-                raise InputError(f"{path}: {key} must be {kind}")
-            if isinstance(value, list):
-                merged[key] = value + merged[key]
-            else:
-                merged[key] = merged[key] | value if shape is dict else value or merged[key]
-    merged["channels"][:0] = filter(None, os.environ.get("CONDA_CHANNELS", "").split(","))
-    for key in ("channel_alias", "channel_priority"):
-        merged[key] = os.environ.get(f"CONDA_{key.upper()}") or merged[key]
-    return merged
+def _client(settings: NetworkSettings, *, unverified: bool) -> rattler.Client:
+    config = rattler.Config()
+    if unverified:
+        config.set("tls-no-verify", "true")
+    for scheme in ("http", "https") if settings.proxy else ():
+        config.set(f"proxy-config.{scheme}", str(settings.proxy))
+    # py-rattler takes certificates from this variable alone, as it makes a client.
+    before = os.environ.get("SSL_CERT_FILE")
+    os.environ.update({"SSL_CERT_FILE": os.path.expanduser(settings.cert)} if settings.cert else {})
+    try:
+        return rattler.Client.from_config(config)
+    finally:
+        os.environ.pop("SSL_CERT_FILE", None)
+        os.environ.update({"SSL_CERT_FILE": before} if before else {})
 
 
 class Channels:
+    """The channels of one run, read through py-rattler."""
+
     def __init__(self, workspace: Workspace):
         self._workspace = workspace
         self._condarc = read_condarc()
         self.strict = self._condarc["channel_priority"] == "strict"
         self.notes: list[str] = []
         self.hints: list[str] = []
-        offline = workspace.settings.offline
-        self._gateway = Gateway(
-            workspace.cache.folder / "conda",
-            SourceConfig(cache_action="force-cache-only" if offline else "cache-or-fetch"),
-            client=rattler.Client.default_client(),
-        )
+        self._gateways: dict[NetworkSettings, Gateway] = {}
+
+    def client(self, urls: Sequence[str]) -> rattler.Client:
+        """A client for py-rattler, with the certificates and the proxy for these channels."""
+        settings = network(self._workspace.client.settings, self._condarc, urls)
+        return _client(settings, unverified=any(map(settings.trusts, urls)))
+
+    def _gateway(self, urls: Sequence[str]) -> Gateway:
+        settings = network(self._workspace.client.settings, self._condarc, urls)
+        if settings not in self._gateways:
+            self._gateways[settings] = Gateway(
+                self._workspace.cache.folder / "conda",
+                SourceConfig(
+                    cache_action="force-cache-only" if settings.offline else "cache-or-fetch"
+                ),
+                client=self.client(urls),
+            )
+        return self._gateways[settings]
 
     def listed(self, named: Sequence[str]) -> list[str]:
         """The addresses for an environment's `channels`, then those of .condarc."""
@@ -99,7 +88,7 @@ class Channels:
         for subdir in (*SUBDIRS.values(), "noarch"):
             name = name.removesuffix(f"/{subdir}")
         if retired := table()["channels"]["retired"].get(name):
-            self.hints += [retired["hint"]] * (retired["hint"] not in self.hints)
+            self.hints = list(dict.fromkeys([*self.hints, retired["hint"]]))
         groups = {"defaults": config["default_channels"], **config["custom_multichannels"]}
         if name in groups and not groups[name]:
             self.notes.append(f"skipped the channel {name}, for which .condarc gives no address")
@@ -129,7 +118,7 @@ class Channels:
     ) -> list[RepoDataRecord]:
         """Every build of these packages and, if `recursive`, of all that they might need."""
         urls = [url] if isinstance(url, str) else url
-        found = self._gateway.query(
+        found = self._gateway(urls).query(
             [Channel(url) for url in urls],
             [rattler.Subdir(name) for name in dict.fromkeys([subdir, "noarch"])],
             sorted(names),
@@ -137,13 +126,15 @@ class Channels:
             channel_relations="disabled",
         )
         try:
-            return [record for records in asyncio.run(found) for record in records]
+            with self._workspace.progress.doing("reading the conda channels"):
+                return [record for records in run(found) for record in records]
         except rattler.exceptions.GatewayError as error:
-            offline = ["run the same command once without --offline"]
+            is_offline = self._workspace.settings.offline
+            offline = ["run the same command once without --offline"] if is_offline else []
             raise UnfinishedError(
-                f"cannot read the channel{'s' * (len(urls) > 1)} {public(', '.join(urls))}",
+                f"cannot read the channel{'s' if urls[1:] else ''} {public(', '.join(urls))}",
                 details=public(str(error)).splitlines()[:6],
-                hints=[*offline * self._workspace.settings.offline, *self.hints],
+                hints=[*offline, *self.hints],
             ) from error
 
     def artifact(self, record: RepoDataRecord) -> Artifact:

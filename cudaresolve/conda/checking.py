@@ -5,18 +5,19 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rattler import MatchSpec, VersionSpec
 from rattler import Version as CondaVersion
 
 from cudaresolve.compat.reasons import Kind, Reason
-from cudaresolve.compat.verdict import Status, Verdict
 from cudaresolve.conda.artifact import Artifact, name_in
 from cudaresolve.conda.channels import Channels
-from cudaresolve.conda.judging import Judge, Judged, involved
-from cudaresolve.conda.solver import Policy, virtual_packages
-from cudaresolve.conda.store import Store, artifact_of
+from cudaresolve.conda.judging import Judge, Judged
+from cudaresolve.conda.solver import virtual_packages
+from cudaresolve.conda.store import Store, artifact_of, may_hide_kernels
 from cudaresolve.errors import UnfinishedError
+from cudaresolve.resolve.request import Policy
 from cudaresolve.target.model import Target
 from cudaresolve.workspace import Workspace
 
@@ -37,45 +38,49 @@ def _published(
     return found
 
 
-def check(
+def packages_of(
     locked: Sequence[Artifact], target: Target, policy: Policy, workspace: Workspace
-) -> tuple[list[Artifact], list[Judged]]:
-    """Every package in full, and the verdicts on those that bear on the GPU or cannot install."""
+) -> list[Judged]:
+    """Each package of a lock in full, read where that is needed to judge it."""
     store, judge = Store(workspace, policy.strict), Judge(target, cpu_ok=policy.cpu_ok)
     locked = [entry._replace(url=os.path.expandvars(entry.url)) for entry in locked]
     published = _published(locked, workspace)
-    packages, verdicts = [], []
-    for entry in locked:
-        artifact = published.get((entry.url.rsplit("/", 2)[0], entry.filename))
-        unlisted = not artifact
-        artifact = artifact or entry._replace(url=workspace.client.adopt(entry.url))
-        reasons = [*_other_file(entry, artifact), *_unmet(artifact, target)]
-        facts = store.lookup(artifact) if unlisted or artifact.is_cuda_build else None
-        judged = judge(artifact, facts)
-        if not (reasons or facts) and (unlisted or judged.verdict.status is Status.UNCHECKED):
+    needed = {name_in(text) for artifact in published.values() for text in artifact.depends}
+
+    def judged(entry: Artifact) -> Judged:
+        listed = published.get((entry.url.rsplit("/", 2)[0], entry.filename))
+        artifact = listed or entry._replace(url=workspace.client.adopt(entry.url))
+        is_undeclared = (
+            may_hide_kernels(artifact) and artifact.name not in needed and bool(target.gpus)
+        )
+        is_to_read = not listed or artifact.is_cuda_build or is_undeclared
+        facts = store.lookup(artifact) if is_to_read else None
+        doubt: tuple[str, ...] = ()
+        fault = next(iter(_other_file(entry, artifact)), None)
+        fails_unread = listed and artifact.is_cuda_build and judge(artifact, None).verdict.problems
+        unmet = _unmet(artifact, target)
+        if is_to_read and not (facts or fault or unmet or fails_unread):
             try:
                 store.measure(artifact)
+                facts = store.lookup(artifact)
             except UnfinishedError as error:
-                workspace.progress.warn(error.message)
-                unread = Judged(judged.package, Verdict(Status.UNCHECKED), None)
-                packages.append(artifact)
-                verdicts.append(judged if judged.verdict.problems else unread)
-                continue
-            facts = store.lookup(artifact)
-        if unlisted and facts and facts.record:
+                doubt = ("could not be read", error.message)
+        if not listed and facts and facts.record:
             artifact = artifact._replace(depends=artifact_of(facts.record).depends)
-        judged = judge(artifact, facts)
-        for reason in reasons:
-            judged = judged.failing(reason, last=reason.kind is not Kind.FILE)
-        packages.append(artifact)
-        verdicts += [judged] * bool(reasons or involved(artifact, target.host.platform))
-    return packages, verdicts
+        found = judge(artifact, facts)
+        # That the driver is too old says more in the words of the verdict than in conda's.
+        fault = fault or (unmet[0] if unmet and not found.verdict.problems else None)
+        return found._replace(package=replace(found.package, fault=fault, doubt=doubt))
+
+    return list(map(judged, locked))
 
 
 def _other_file(entry: Artifact, published: Artifact) -> list[Reason]:
     pairs = ((entry.sha256, published.sha256), (entry.md5, published.md5))
     differs = any(mine and theirs and mine != theirs for mine, theirs in pairs)
-    return [Reason(Kind.FILE, "has another hash in its channel than in the lock")] * differs
+    return (
+        [Reason(Kind.FILE, "has another hash in its channel than in the lock")] if differs else []
+    )
 
 
 def _unmet(artifact: Artifact, target: Target) -> list[Reason]:

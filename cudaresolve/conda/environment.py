@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import yaml
 from rattler import MatchSpec
 from rattler.exceptions import InvalidMatchSpecError
 
+from cudaresolve.conda.condarc import read_yaml
 from cudaresolve.errors import InputError
+from cudaresolve.formats.inputs import Section
 
 _KEYS = {"name", "channels", "dependencies", "prefix", "variables", "platforms", "category"}
 
@@ -41,31 +43,18 @@ class Spec(NamedTuple):
 
 
 @dataclass
-class Environment:
+class EnvironmentFile:
+    """What one or more environment.yml files ask for."""
+
     specs: list[Spec] = field(default_factory=list)
     channels: list[str] = field(default_factory=list)
-    pip: list[tuple[Path, int, str]] = field(default_factory=list)
-    """The lines of the pip sections, each with its file and line number."""
+    pip: list[Section] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def read_yaml(path: Path, *, as_nodes: bool = False) -> Any:
-    """Every scalar stays text, so that a version such as 3.10 is not taken for a number."""
-    try:
-        text = path.read_text("utf-8-sig")
-        return (yaml.compose if as_nodes else yaml.load)(text, yaml.BaseLoader)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 text") from error
-    except (yaml.YAMLError, RecursionError) as error:
-        details = str(error).replace(' in "<unicode string>",', " at").splitlines()
-        raise InputError(f"{path} is not valid YAML", details=details) from error
-
-
-def read_environment(files: Sequence[str]) -> Environment:
-    environment = Environment(files=list(files))
+def read_environment(files: Sequence[str]) -> EnvironmentFile:
+    environment = EnvironmentFile(files=list(files))
     for file in files:
         _add(Path(file), environment)
     if not environment.specs:
@@ -73,7 +62,7 @@ def read_environment(files: Sequence[str]) -> Environment:
     return environment
 
 
-def _add(path: Path, environment: Environment) -> None:
+def _add(path: Path, environment: EnvironmentFile) -> None:
     def line(node: yaml.Node) -> int:
         return int(node.start_mark.line) + 1
 
@@ -104,4 +93,5 @@ def _add(path: Path, environment: Environment) -> None:
             for section, lines in item.value:
                 if text(section) != "pip":
                     raise InputError(f"{path}:{line(item)}: unknown section {section.value!r}")
-                environment.pip += [(path, line(n), text(n)) for n in items(lines, "pip")]
+                if numbered := [(line(node), text(node).strip()) for node in items(lines, "pip")]:
+                    environment.pip.append(Section(str(path), numbered))

@@ -8,14 +8,15 @@ from contextlib import suppress
 from rattler import RepoDataRecord
 
 from cudaresolve.compat.reasons import Kind
-from cudaresolve.compat.verdict import Status
+from cudaresolve.compat.report import Status
 from cudaresolve.conda.artifact import name_in
 from cudaresolve.conda.environment import Spec
 from cudaresolve.conda.judging import Judged, needs_cuda_build
-from cudaresolve.conda.solver import NoSolutionError, Solver
+from cudaresolve.conda.solver import CondaSolver, NoSolutionError
 from cudaresolve.errors import IncompatibleError
 
 _SOLVER_LINES = 16
+_RIVALS = 12
 
 
 def _name(record: RepoDataRecord) -> str:
@@ -34,7 +35,7 @@ def chain(specs: Sequence[Spec], chosen: list[RepoDataRecord], name: str) -> str
     return paths.get(name, name)
 
 
-def _culprit(solver: Solver, specs: Sequence[Spec]) -> tuple[Judged, str] | None:
+def _culprit(solver: CondaSolver, specs: Sequence[Spec]) -> tuple[Judged, str] | None:
     """Solve again, admitting more and more, and blame a build that the solution then needs."""
 
     def fails_for(record: RepoDataRecord, *kinds: Kind) -> bool:
@@ -56,14 +57,15 @@ def _culprit(solver: Solver, specs: Sequence[Spec]) -> tuple[Judged, str] | None
     return None
 
 
-def _rank(solver: Solver, judged: Judged) -> tuple[bool, bool, bool, str]:
+def _rank(solver: CondaSolver, judged: Judged) -> tuple[bool, bool, bool, str]:
     """What the user asked for says the most, and then a framework, and then a library."""
     package = judged.package
     asked = package.name in solver.judge.requested
     return not asked, judged.artifact.has_no_code, package.rules.promised, package.name
 
 
-def refusal(solver: Solver, error: NoSolutionError) -> IncompatibleError:
+def refusal(solver: CondaSolver, error: NoSolutionError) -> IncompatibleError:
+    """The error for specs that have no solution, with its cause and any hints."""
     for spec in (s for s in solver.specs if not s.name.startswith("__")):
         records = solver.records.get(spec.name, [])
         if not any(map(spec.match.matches, records)):
@@ -72,7 +74,7 @@ def refusal(solver: Solver, error: NoSolutionError) -> IncompatibleError:
                 f"no channel has {spec.text} for {solver.subdir}",
                 details=[
                     f"required by {spec.origin}",
-                    *[f"the newest versions are {', '.join(newest)}"] * bool(newest),
+                    *([f"the newest versions are {', '.join(newest)}"] if newest else []),
                     *solver.channels.notes,
                 ],
                 hints=[*_hints(solver), *solver.channels.hints],
@@ -84,6 +86,10 @@ def refusal(solver: Solver, error: NoSolutionError) -> IncompatibleError:
     judged, via = found
     problem = judged.verdict.problems[0]
     details = [*problem.details, f"required by {via}"]
+    if problem.kind is Kind.CPU_BUILD and (rival := _rival(solver, judged.package.name)):
+        headline = f"{rival.text} conflicts with every CUDA build of {judged.package.name}"
+        details = [f"required by {rival.origin}", *_conflict(solver, error)]
+        return IncompatibleError(headline, details=details, hints=hints)
     if problem.kind is Kind.CPU_BUILD:
         details += ["no CUDA build of it fits:", *_conflict(solver, error)]
         hints.append(f"--cpu-ok {judged.package.name} accepts the CPU build")
@@ -92,9 +98,20 @@ def refusal(solver: Solver, error: NoSolutionError) -> IncompatibleError:
     return IncompatibleError(judged.headline, details=details, hints=hints)
 
 
-def _conflict(solver: Solver, error: NoSolutionError) -> list[str]:
+def _rival(solver: CondaSolver, name: str) -> Spec | None:
+    """Another spec without which a package that ended up as a CPU build gets a CUDA one."""
+    others = [spec for spec in solver.specs if spec.name != name and spec.origin != "python"]
+    for spec in sorted(others, key=lambda spec: not spec.match.version)[:_RIVALS]:
+        with suppress(NoSolutionError):
+            chosen = solver.search([s.match for s in solver.specs if s is not spec], solver.runs)
+            if name in map(_name, chosen):
+                return spec
+    return None
+
+
+def _conflict(solver: CondaSolver, error: NoSolutionError) -> list[str]:
     lines = str(error).removeprefix("Cannot solve the request because of: ").splitlines()
-    return lines[:_SOLVER_LINES] + ["..."] * (len(lines) > _SOLVER_LINES)
+    return [*lines[:_SOLVER_LINES], "..."] if len(lines) > _SOLVER_LINES else lines
 
 
 def _pin(record: RepoDataRecord) -> str:
@@ -102,7 +119,7 @@ def _pin(record: RepoDataRecord) -> str:
     return f"{name}={'.'.join(version.split('.')[:2]) if name == 'python' else version}"
 
 
-def _hints(solver: Solver) -> Iterator[str]:
+def _hints(solver: CondaSolver) -> Iterator[str]:
     """Which one loosened pin gives a solution. Nothing is downloaded for a hint."""
     platform = solver.target.host.platform
 
@@ -133,7 +150,7 @@ def _hints(solver: Solver) -> Iterator[str]:
                 yield f"try another --python-version: there are builds for {_pin(python)}"
 
 
-def newer_versions(solver: Solver, record: RepoDataRecord) -> Iterator[tuple[str, str]]:
+def newer_versions(solver: CondaSolver, record: RepoDataRecord) -> Iterator[tuple[str, str]]:
     """Each newer version, newest first, with what stands in its way."""
     name = _name(record)
     newer = sorted(r.version for r in solver.records[name] if r.version > record.version)
@@ -142,7 +159,7 @@ def newer_versions(solver: Solver, record: RepoDataRecord) -> Iterator[tuple[str
         yield version, _obstacle(solver, name, version, builds)
 
 
-def _obstacle(solver: Solver, name: str, version: str, builds: list[RepoDataRecord]) -> str:
+def _obstacle(solver: CondaSolver, name: str, version: str, builds: list[RepoDataRecord]) -> str:
     for spec in (spec for spec in solver.specs if spec.name == name):
         if not any(map(spec.match.matches, builds)):
             return f"{name} {version} is ruled out by {spec.origin}, {spec.text}"

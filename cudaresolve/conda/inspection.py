@@ -6,25 +6,21 @@ from collections.abc import Callable
 from urllib.parse import unquote
 
 from cudaresolve.catalog.catalog import Evidence, Facts
-from cudaresolve.compat.summary import support
-from cudaresolve.conda import extra
 from cudaresolve.conda.artifact import EXTENSIONS, SUBDIRS, Artifact, name_in
-from cudaresolve.conda.judging import package_of
+from cudaresolve.conda.judging import CondaPackage, package_of
 from cudaresolve.conda.store import Store, artifact_of
 from cudaresolve.errors import ArchiveError, InputError
 from cudaresolve.index.settings import as_url
-from cudaresolve.inspection import Inspection
 from cudaresolve.target.host import PLATFORMS
 from cudaresolve.workspace import Workspace
 
 
 def inspect_package(
     what: str, platform: Callable[[], str], strict: bool, workspace: Workspace
-) -> tuple[Inspection, Artifact | None]:
+) -> tuple[CondaPackage, Evidence]:
     """`what` is a path, an address or ``channel::spec``.
 
-    Where a spec names a package whose kernels are in another, that other is inspected, and the
-    named one is returned beside it.
+    Where a spec names a package whose kernels are in another, that other is inspected.
     """
     store, front = Store(workspace, strict), None
     if what.partition("#")[0].endswith(EXTENSIONS):
@@ -39,13 +35,12 @@ def inspect_package(
         known = None if artifact.has_no_code else store.lookup(artifact)
         facts = known or Facts(store.measure(artifact).contents, Evidence.MEASURED)
     own = next((name for name in PLATFORMS if SUBDIRS[name] == artifact.subdir), PLATFORMS[0])
-    package = package_of(artifact, own, facts.contents)
-    rows = support(package) if package.uses_gpu else []
-    return Inspection(artifact.filename, artifact.sha256, facts.evidence, package, rows), front
+    if front:
+        workspace.progress.tell(f"{front} keeps its kernels in {artifact.name}")
+    return package_of(artifact, own, facts.contents), facts.evidence or Evidence.MEASURED
 
 
 def _published(what: str, subdir: str, workspace: Workspace) -> tuple[Artifact, Artifact | None]:
-    extra.require()
     from cudaresolve.conda.channels import Channels
     from cudaresolve.conda.environment import Spec
 

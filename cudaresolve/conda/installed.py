@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
-from cudaresolve.binaries.archive import LocalArchive
-from cudaresolve.binaries.contents import ContentsReader
+from cudaresolve.binaries.contents import read_folder
 from cudaresolve.catalog.catalog import Evidence, Facts
-from cudaresolve.compat.package import Package
 from cudaresolve.compat.reasons import Kind, Reason
-from cudaresolve.compat.verdict import Verdict
-from cudaresolve.conda.artifact import Artifact
-from cudaresolve.conda.judging import Judge, Judged, involved
-from cudaresolve.conda.store import Store
+from cudaresolve.conda.artifact import Artifact, name_in
+from cudaresolve.conda.judging import CondaPackage, Judge, involved
+from cudaresolve.conda.store import Store, may_hide_kernels
 from cudaresolve.errors import ArchiveError, InputError
 from cudaresolve.target.model import Target
 from cudaresolve.workspace import Workspace
@@ -31,36 +28,30 @@ def installed(prefix: Path) -> Iterator[tuple[Artifact, list[str]]]:
             raise InputError(f"{path} is not a record of a conda package: {error!r}") from error
 
 
-def judge_prefix(
+def packages_in(
     prefix: Path, target: Target, workspace: Workspace, cpu_ok: Iterable[str] = ()
-) -> list[tuple[Package, Verdict]]:
-    """The verdict on each CUDA build, and on each CPU build of a GPU package. Downloads nothing.
-
-    Each package is a `CondaPackage`. Those that have nothing to do with GPUs are left out.
-    """
-    return [(j.package, j.verdict) for j in judge_installed(prefix, target, workspace, cpu_ok)]
-
-
-def judge_installed(
-    prefix: Path, target: Target, workspace: Workspace, cpu_ok: Iterable[str] = ()
-) -> list[Judged]:
+) -> list[CondaPackage]:
+    """Each CUDA build, and each CPU build of a GPU package. Nothing is downloaded."""
     store, judge = Store(workspace, strict=True), Judge(target, cpu_ok=frozenset(cpu_ok))
-    verdicts = []
-    for artifact, files in installed(prefix):
-        if not involved(artifact, target.host.platform):
+    packages = []
+    listed = list(installed(prefix))
+    needed = {name_in(text) for artifact, _ in listed for text in artifact.depends}
+    for artifact, files in listed:
+        is_known = involved(artifact, target.host.platform)
+        is_to_read = artifact.is_cuda_build or (
+            may_hide_kernels(artifact) and artifact.name not in needed
+        )
+        facts = (store.lookup(artifact) or _read(prefix, files, workspace)) if is_to_read else None
+        package = judge(artifact, facts).package
+        if not (is_known or package.uses_gpu):
             continue
-        facts = store.lookup(artifact)
-        if artifact.is_cuda_build and not (facts or (facts := _read(prefix, files, workspace))):
-            verdicts.append(judge(artifact, None))
-            continue
-        judged = judge(artifact, facts)
         # Another installer may have removed what conda-meta still lists.
-        wanted = {binary.name for binary in judged.package.required}
+        wanted = {binary.name for binary in package.required}
         paths = (p for p in files if p.rpartition("/")[2] in wanted or _is_library(p, facts))
         if gone := next((path for path in paths if not (prefix / path).exists()), None):
-            judged = judged.failing(Reason(Kind.FILE, f"is damaged: {gone} is missing"))
-        verdicts.append(judged)
-    return verdicts
+            package = replace(package, fault=Reason(Kind.FILE, f"is damaged: {gone} is missing"))
+        packages.append(package)
+    return packages
 
 
 def _is_library(path: str, facts: Facts | None) -> bool:
@@ -70,13 +61,8 @@ def _is_library(path: str, facts: Facts | None) -> bool:
 
 
 def _read(prefix: Path, files: list[str], workspace: Workspace) -> Facts | None:
-    reader = ContentsReader()
     try:
-        for name in files:
-            if (path := prefix / name).is_file() and not path.is_symlink():
-                chunks = partial(LocalArchive(path).chunks, 0)
-                reader.add(name, chunks(), chunks)
+        return Facts(read_folder(prefix, files), Evidence.MEASURED) if files else None
     except ArchiveError as error:
         workspace.progress.warn(f"cannot read {error.message}")
         return None
-    return Facts(reader.finish(), Evidence.MEASURED) if files else None

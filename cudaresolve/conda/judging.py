@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from packaging.version import Version
 
-from cudaresolve.binaries.facts import Contents, Exports
+from cudaresolve.binaries.facts import Contents
 from cudaresolve.catalog.catalog import Evidence, Facts
 from cudaresolve.compat.package import Package
-from cudaresolve.compat.reasons import Kind, Reason
+from cudaresolve.compat.report import Verdict
 from cudaresolve.compat.rules import Rules, framework, rules_for
-from cudaresolve.compat.summary import describe_kernels
-from cudaresolve.compat.together import as_dependency
-from cudaresolve.compat.verdict import Status, Verdict, judge
-from cudaresolve.conda.artifact import Artifact, row_for
-from cudaresolve.index.files import normalize
+from cudaresolve.compat.verdict import as_dependency, judge
+from cudaresolve.conda.artifact import Artifact, row_for, table
+from cudaresolve.metadata import Metadata
+from cudaresolve.names import normalize
 from cudaresolve.target.model import Target
 
 _SITE_PACKAGES = re.compile(r"^(lib/python[^/]+/|Lib/)?site-packages/")
@@ -46,15 +45,6 @@ def _curated(name: str, version: Version | None, platform: str) -> Rules:
     return rules
 
 
-def torch_contents(packages: Iterable[Package]) -> Contents | None:
-    """conda splits torch in several packages, and an extension sees their sum."""
-    parts = [p.contents for p in packages if counterpart(p.name) == framework() and p.contents]
-    exports = [part.exports for part in parts if part.exports]
-    joined = Exports(lambda: (number for part in exports for number in part.checksums))
-    binaries = tuple(binary for part in parts for binary in part.binaries)
-    return Contents(binaries, joined if exports else None) if parts else None
-
-
 def needs_cuda_build(name: str, platform: str) -> bool:
     """Whether this is a GPU package, for which a CPU build will not do."""
     return bool(_curated(name, None, platform).must_hold)
@@ -66,6 +56,8 @@ def involved(artifact: Artifact, platform: str) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class CondaPackage(Package):
+    """A conda package, under the rules of the PyPI project that it corresponds to."""
+
     artifact: Artifact = field(kw_only=True)
 
     def __str__(self) -> str:
@@ -74,10 +66,47 @@ class CondaPackage(Package):
     @cached_property
     def rules(self) -> Rules:
         """conda's dependencies bring the libraries, so the rules on finding them do not apply."""
-        rules, cuda = _curated(self.name, self.version, self.platform), self.artifact.cuda
-        must_hold = None if self.artifact.holder else rules.must_hold
+        artifact = self.artifact
+        rules, cuda = _curated(artifact.name, self.version, self.platform), artifact.cuda
+        must_hold = None if artifact.holder and artifact.is_cuda_build else rules.must_hold
         major = cuda[0] if cuda else None
-        return replace(rules, cuda=major, must_hold=must_hold, loads=(), note=None)
+        return replace(rules, cuda=major, must_hold=must_hold, loads=(), note=None, compiles=False)
+
+    @property
+    def is_managed(self) -> bool:
+        """conda's dependencies and RPATHs lead it to its libraries."""
+        return True
+
+    @property
+    def project(self) -> str:
+        """The PyPI project that it installs, or is a part of."""
+        name = self.artifact.name
+        is_torch = counterpart(name) == framework()
+        return framework() if is_torch else projects_of(name)[0]
+
+    @property
+    def spelling(self) -> tuple[str, str]:
+        """Its conda version and its build string."""
+        return self.artifact.version, self.artifact.build
+
+    @property
+    def labelled_for_cpu(self) -> bool:
+        """Whether nothing ties it to CUDA, and it is not known to hold kernels all the same."""
+        return not (self.artifact.is_cuda_build or (self.contents and self.contents.has_kernels))
+
+    @property
+    def in_words(self) -> str | None:
+        """What it holds, where that is not for its own binaries to say."""
+        if self.labelled_for_cpu:
+            return "a CPU build" if self.rules.must_hold else None
+        if holder := self.artifact.holder:
+            return f"its kernels are in {holder}"
+        return None if self.contents else "not read"
+
+
+def projects_of(name: str) -> list[str]:
+    """The PyPI projects that a conda package installs, if it is one for Python."""
+    return list(table()["installs"].get(name, [normalize(name)]))
 
 
 def package_of(
@@ -88,16 +117,23 @@ def package_of(
         moved = (replace(b, path=_SITE_PACKAGES.sub("", b.path)) for b in contents.binaries)
         contents = replace(contents, binaries=tuple(moved))
     version = release_number(artifact.version)
-    return CondaPackage(artifact.name, version, platform, contents, cpu_ok, artifact=artifact)
+    project = projects_of(artifact.name)[0]
+    metadata = Metadata(project, str(version), None, (), ()) if artifact.needs("python") else None
+    return CondaPackage(
+        artifact.name, version, platform, contents, cpu_ok, metadata, artifact=artifact
+    )
 
 
 class Judged(NamedTuple):
+    """One build by itself, as the solver needs it in order to admit the build or not."""
+
     package: CondaPackage
     verdict: Verdict
     evidence: Evidence | None
 
     @property
     def artifact(self) -> Artifact:
+        """The file that was judged."""
         return self.package.artifact
 
     @property
@@ -105,43 +141,25 @@ class Judged(NamedTuple):
         """Its first problem, as a sentence."""
         return f"{self.package} {self.verdict.problems[0].text}"
 
-    @property
-    def kernels(self) -> str:
-        """What it holds, in words."""
-        if not self.artifact.is_cuda_build:
-            return "a CPU build"
-        if holder := self.artifact.holder:
-            return f"its kernels are in {holder}"
-        return describe_kernels(self.package) if self.package.contents else "not read"
-
-    def failing(self, reason: Reason, last: bool = False) -> Judged:
-        problems = (*self.verdict.problems, reason) if last else (reason, *self.verdict.problems)
-        return self._replace(verdict=replace(self.verdict, status=Status.FAILS, problems=problems))
-
 
 @dataclass(frozen=True)
 class Judge:
+    """Turns conda's files into packages for one target."""
+
     target: Target
     requested: Collection[str] = ()
     """The packages that the user named. These must work, even where others could do without."""
     cpu_ok: Collection[str] = ()
 
     def __call__(self, artifact: Artifact, facts: Facts | None) -> Judged:
-        name, platform = artifact.name, self.target.host.platform
+        name = artifact.name
         family = row_for(name)["names"] if "kernels_in" in row_for(name) else [name]
         waived = bool({*map(normalize, family), counterpart(name)} & set(self.cpu_ok))
-        if not artifact.is_cuda_build:
-            package = package_of(artifact, platform, Contents(), waived)
-            cpu = self.target.gpus and _curated(name, package.version, platform).must_hold
-            reasons = (Reason(Kind.CPU_BUILD, "is a CPU build"),) if cpu else ()
-            if reasons and not waived:
-                return Judged(package, Verdict(Status.FAILS, reasons), Evidence.DECLARED)
-            return Judged(package, Verdict(Status.RUNS, waived=reasons), Evidence.DECLARED)
-        package = package_of(artifact, platform, facts.contents if facts else None, waived)
+        if not (facts or artifact.is_cuda_build):
+            facts = Facts(Contents(), Evidence.DECLARED)
+        contents = facts.contents if facts else None
+        package = package_of(artifact, self.target.host.platform, contents, waived)
         verdict = judge(package, self.target)
-        problems = tuple(p for p in verdict.problems if p.kind is not Kind.LIBRARY)
-        status = Status.FAILS if problems else Status.RUNS if facts else Status.UNCHECKED
-        verdict = replace(verdict, status=status, problems=problems)
         if name not in self.requested:
             verdict = as_dependency(package, verdict)
         return Judged(package, verdict, facts.evidence if facts else None)

@@ -6,27 +6,31 @@ import hashlib
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 from packaging.version import VERSION_PATTERN, Version
 
-from cudaresolve.conda.artifact import Artifact, name_in
+from cudaresolve.conda.artifact import SUBDIRS, Artifact, name_in
 from cudaresolve.conda.channels import public
-from cudaresolve.conda.environment import read_yaml
-from cudaresolve.conda.locking import CondaLock
+from cudaresolve.conda.condarc import read_yaml
+from cudaresolve.conda.judging import CondaPackage
 from cudaresolve.errors import InputError
-from cudaresolve.formats.requirements_lock import FORMAT, comment, install_commands
-from cudaresolve.index.files import normalize
-from cudaresolve.resolve.result import Pin
+from cudaresolve.files import FileKind, read_text
+from cudaresolve.formats import requirements_lock
+from cudaresolve.formats.destination import Output
+from cudaresolve.formats.existing_lock import PINS
+from cudaresolve.formats.kinds import is_explicit, is_yaml
+from cudaresolve.formats.places import literal_url
+from cudaresolve.formats.requirements_lock import comment, header, install_commands
+from cudaresolve.formats.support import beside, support_files
+from cudaresolve.names import normalize
+from cudaresolve.resolve.result import Lock, Pin
 
 _ENTRY = re.compile(r"(\S+?)(?:#(?:(?P<md5>[0-9a-f]{32})|(?:sha256:)?(?P<sha>[0-9a-f]{64})))?")
 _PIP_PIN = re.compile(rf"^([\w.-]+)==({VERSION_PATTERN})(?=\s|$)", re.MULTILINE | re.VERBOSE)
-
-
-def is_yaml(path: str) -> bool:
-    return path.endswith((".yml", ".yaml"))
 
 
 def pip_part(path: str) -> str:
@@ -34,56 +38,75 @@ def pip_part(path: str) -> str:
     return re.sub(r"(\.lock|\.txt)?$", r".pip\1", path, count=1)
 
 
-def _header(lock: CondaLock, command: str, installs: Sequence[str]) -> list[str]:
-    lines = [f"cudaresolve conda lock, format {FORMAT}", f"target: {lock.target}"]
-    lines += [f"remake: {command}", *(f"install: {install}" for install in installs)]
-    return [comment(line) for line in [*lines, *(f"note: {note}" for note in lock.notes)]]
+def pip_lock(lock: Lock) -> Lock:
+    """The part of a lock that pip installs."""
+    return replace(
+        lock, pins=tuple(pin for pin in lock.pins if not pin.package.is_managed), notes=()
+    )
 
 
-def explicit(lock: CondaLock, command: str, path: str) -> str:
+def _conda_pins(lock: Lock) -> Iterator[tuple[Pin, Artifact]]:
+    return ((p, p.package.artifact) for p in lock.pins if isinstance(p.package, CondaPackage))
+
+
+def kind_of(path: str) -> FileKind:
+    """The only kind of file that a conda lock may replace at this path."""
+    if is_yaml(path):
+        return FileKind("a conda-lock.yml", lambda text: bool(re.search(r"(?m)^package:", text)))
+    return FileKind("an explicit conda lock", is_explicit)
+
+
+def outputs(lock: Lock, command: str, path: str, sources: Sequence[str]) -> list[Output]:
+    """The files of a conda lock. The one at `path` comes last."""
+    if is_yaml(path):
+        return [Output(path, _conda_lock(lock, command, path, sources), kind_of(path))]
+    files, part = [], beside(pip_lock(lock), pip_part(path))
     installs = [f"conda create -n NAME --file {shlex.quote(path)}"]
-    if lock.pip and lock.pip.pins:
-        steps = install_commands(lock.pip, pip_part(path))
-        installs += [f"conda run -n NAME {step}" for step in steps]
-    lines = [*_header(lock, command, installs), f"# platform: {lock.subdir}", "@EXPLICIT"]
-    judged = {j.package.name: j for j in lock.judged if not j.artifact.has_no_code}
-    for package in lock.packages:
-        if (found := judged.get(package.name)) and found.evidence:
-            lines.append(comment(f"gpu: {found.kernels}; {found.evidence.value}"))
-        lines.append(f"{package.url}#{package.sha256}")
-    return "\n".join(lines) + "\n"
+    if part.pins:
+        text = requirements_lock.dumps(part, command, pip_part(path))
+        files = [*support_files(part, pip_part(path)), Output(pip_part(path), text, PINS)]
+        installs += [f"conda run -n NAME {step}" for step in install_commands(part, pip_part(path))]
+    lines = header(lock, "conda lock", command, installs)
+    lines += [f"# platform: {SUBDIRS[lock.target.host.platform]}", "@EXPLICIT"]
+    for pin, artifact in _conda_pins(lock):
+        if pin.evidence and not artifact.has_no_code:
+            lines.append(comment(f"gpu: {pin.kernels}; {pin.evidence.value}"))
+        lines.append(f"{artifact.url}#{artifact.sha256}")
+    return [*files, Output(path, "\n".join(lines) + "\n", kind_of(path))]
 
 
-def conda_lock(lock: CondaLock, command: str, path: str, sources: Sequence[str]) -> str:
+def _conda_lock(lock: Lock, command: str, path: str, sources: Sequence[str]) -> str:
+    subdir = SUBDIRS[lock.target.host.platform]
+
     def row(name: str, version: str, manager: str, **rest: object) -> dict[str, object]:
-        start = {"name": name, "version": version, "manager": manager, "platform": lock.subdir}
+        start = {"name": name, "version": version, "manager": manager, "platform": subdir}
         return {**start, **rest, "category": "main", "optional": False}
 
     rows = []
-    for package in lock.packages:
+    for _, package in _conda_pins(lock):
         needs = {name_in(d): d[len(name_in(d)) :].strip() for d in package.depends}
         hashes = {k: v for k, v in (("md5", package.md5), ("sha256", package.sha256)) if v}
         rest = {"dependencies": needs, "url": package.url, "hash": hashes}
         rows.append(row(package.name, package.version, "conda", **rest))
-    pins = lock.pip.pins if lock.pip else ()
+    pins = pip_lock(lock).pins
     for pin in pins:
         rest = {"dependencies": {p.name: "*" for p in pins if pin.name in p.via}, **_file(pin)}
         rows.append(row(pin.name, str(pin.version), "pip", **rest))
     digest = hashlib.sha256(repr(rows).encode()).hexdigest()
     metadata: dict[str, object] = {
-        "content_hash": {lock.subdir: digest},
+        "content_hash": {subdir: digest},
         "channels": [{"url": url.rstrip("/"), "used_env_vars": []} for url in lock.channels],
-        "platforms": [lock.subdir],
+        "platforms": [subdir],
         "sources": list(sources),
     }
-    header = _header(lock, command, [f"micromamba create -n NAME -f {shlex.quote(path)}"])
-    if others := _other_platforms(Path(path), lock.subdir):
+    top = header(lock, "conda lock", command, [f"micromamba create -n NAME -f {shlex.quote(path)}"])
+    if others := _other_platforms(Path(path), subdir):
         rows += others["package"]
-        metadata["content_hash"] = {**others["content_hash"], lock.subdir: digest}
+        metadata["content_hash"] = {**others["content_hash"], subdir: digest}
         metadata["platforms"] = sorted({str(row["platform"]) for row in rows})
         rows.sort(key=lambda row: str(row["platform"]))
     body = yaml.safe_dump({"version": 1, "metadata": metadata, "package": rows}, sort_keys=False)
-    return "\n".join([*header, body])
+    return "\n".join([*top, body])
 
 
 def _other_platforms(path: Path, subdir: str) -> dict[str, Any] | None:
@@ -98,12 +121,12 @@ def _other_platforms(path: Path, subdir: str) -> dict[str, Any] | None:
 
 def _file(pin: Pin) -> dict[str, Any]:
     file = pin.files[0]
-    if pin.to_build or not file.sha256:
+    if pin.to_build or pin.wheel or not file.sha256:
         raise InputError(
-            f"conda-lock.yml cannot hold {pin.name}, which is not a finished file with a hash",
+            f"conda-lock.yml cannot hold {pin.name}, which is not a published file with a hash",
             hints=["write an explicit lock, whose pip part can"],
         )
-    url = public(file.url)
+    url = literal_url(public(file.url))
     own = {"source": {"type": "url", "url": url}} if pin.source == file.url else {}
     return {"url": url, "hash": {"sha256": file.sha256}, **own}
 
@@ -114,32 +137,16 @@ class Locked(NamedTuple):
     packages: list[Artifact]
     pip: list[str]
     """Requirement lines."""
-    pip_text: str = ""
-    """The pip part of an explicit lock."""
 
     @property
     def pip_versions(self) -> dict[str, Version]:
-        pins = _PIP_PIN.findall("\n".join([*self.pip, self.pip_text]))
+        pins = _PIP_PIN.findall("\n".join(self.pip))
         return {normalize(name): Version(version) for name, version, *_ in pins}
 
 
-def _text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 text") from error
-
-
-def remake_line(path: Path) -> str | None:
-    """The command in the header of a lock of our own."""
-    found = re.search(r"^# remake: (.*)", _text(path), re.MULTILINE)
-    return found[1] if found else None
-
-
-def read_lock(path: Path, subdir: str, may_be_empty: bool = False) -> Locked:
-    locked = _read_conda_lock(path, subdir) if is_yaml(path.name) else _read_explicit(path)
+def read_conda_lock(path: Path, subdir: str, may_be_empty: bool = False) -> Locked:
+    """Read either kind of lock, for one platform."""
+    locked = _read_yaml_lock(path, subdir) if is_yaml(path.name) else _read_explicit(path)
     others = {package.subdir for package in locked.packages} - {subdir, "noarch"}
     if others or not (locked.packages or may_be_empty):
         holds = f"is for {min(others)}, not" if others else "holds no package for"
@@ -161,15 +168,17 @@ def _read_explicit(path: Path) -> Locked:
                 url, sha256, md5 = found.group(1, "sha", "md5") if found else (line, None, None)
                 yield _artifact(url, sha256, md5, f"{path}:{number}")
 
-    text, beside = _text(path), Path(pip_part(str(path)))
+    text, part = read_text(path), Path(pip_part(str(path)))
     packages = list(entries(text))
     # A pip part that the header does not name is left over from an earlier lock.
     if re.search(r"^# install: .* pip install ", text, re.MULTILINE):
-        return Locked(packages, [f"-r {beside.name}"], _text(beside) if beside.exists() else "")
+        return Locked(
+            packages, read_text(part).splitlines() if part.exists() else [f"-r {part.name}"]
+        )
     return Locked(packages, [])
 
 
-def _read_conda_lock(path: Path, subdir: str) -> Locked:
+def _read_yaml_lock(path: Path, subdir: str) -> Locked:
     document, locked = read_yaml(path), Locked([], [])
     if not isinstance(document, dict) or document.get("version") != "1":
         hints = [f"if it is an environment file, lock it: cudaresolve lock {path}"]

@@ -2,151 +2,167 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import islice
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
 
-from packaging.version import Version
 from rattler import MatchSpec, PackageRecord, RepoDataRecord
 
-from cudaresolve.conda.artifact import Artifact
+from cudaresolve.compat.assess import PackageSet, assess
+from cudaresolve.compat.report import Report
+from cudaresolve.conda.artifact import Artifact, name_in
 from cudaresolve.conda.channels import Channels, public
-from cudaresolve.conda.environment import Environment, Spec
+from cudaresolve.conda.environment import EnvironmentFile, Spec
 from cudaresolve.conda.explain import newer_versions, refusal
-from cudaresolve.conda.judging import Judged, involved, release_number
-from cudaresolve.conda.pip_section import Asked, PipSection
-from cudaresolve.conda.solver import NoSolutionError, Policy, Solver
+from cudaresolve.conda.judging import CondaPackage, involved, release_number
+from cudaresolve.conda.pip_section import lock_section
+from cudaresolve.conda.relaxing import nearest_specs, off_retired_channels
+from cudaresolve.conda.solver import CondaSolver, NoSolutionError
 from cudaresolve.conda.store import Store
 from cudaresolve.errors import UnfinishedError
-from cudaresolve.resolve.request import Request
-from cudaresolve.resolve.result import Lock
+from cudaresolve.index.files import File
+from cudaresolve.resolve import notes
+from cudaresolve.resolve.request import Policy, Request
+from cudaresolve.resolve.result import Change, Lock, Pin
+from cudaresolve.resolve.why import Ground
 from cudaresolve.target.model import Target
 from cudaresolve.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class CondaLock:
-    target: Target
-    subdir: str
-    channels: tuple[str, ...]
-    packages: tuple[Artifact, ...]
-    """In the order of installation. Each has its sha256, and an address free of credentials."""
-    judged: tuple[Judged, ...]
-    """The packages that bear on the GPU, by name."""
-    pip: Lock | None = None
-    held_back: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+class Solved(NamedTuple):
+    """A conda solution, with the solver that can explain it."""
 
-
-@dataclass(frozen=True)
-class Earlier:
-    """The pins of an earlier lock, which stay where they still fit."""
-
-    files: frozenset[str] = frozenset()
-    pip: Mapping[str, Version] = field(default_factory=dict)
+    solver: CondaSolver
+    records: list[RepoDataRecord]
+    relaxed: list[Change]
 
 
 def with_python(target: Target, packages: Sequence[Artifact]) -> Target:
-    """The target, with the Python that these packages install."""
+    """The target, with the Python and the C++ library that these packages install."""
     for python in (package for package in packages if package.name == "python"):
         numbers = release_number(python.version).release[:3]
         threaded = python.build.endswith(f"cp{''.join(map(str, numbers[:2]))}t")
-        return replace(target, host=replace(target.host, python=numbers, free_threaded=threaded))
+        host = replace(target.host, python=numbers, free_threaded=threaded, has_own_libstdcxx=True)
+        return replace(target, host=host)
     return target
 
 
 def solve(
-    environment: Environment,
+    environment: EnvironmentFile,
     target: Target,
-    request: Request,
+    policy: Policy,
     workspace: Workspace,
-    pin_python: bool,
-    earlier: Earlier,
-) -> tuple[Solver, list[RepoDataRecord]]:
-    """With `pin_python`, the target's Python applies unless the environment has its own pin."""
+    *,
+    pin_python: bool = False,
+    kept: Collection[str] = (),
+) -> Solved:
+    """Solve the conda dependencies. `kept` names the files of an earlier lock.
+
+    With `pin_python`, the target's Python applies unless the environment has its own pin.
+    """
+    changes: list[Change] = []
+    if policy.relax:
+        environment, changes = off_retired_channels(environment)
     specs, channels = list(environment.specs), Channels(workspace)
-    for name in ("python", "pip") if environment.pip else ():
-        specs += [Spec.parse(name, "the pip section")] * all(s.name != name for s in specs)
+    lacking = {"python", "pip"} - {spec.name for spec in specs} if environment.pip else ()
+    specs += (Spec.parse(name, "the pip section") for name in sorted(lacking))
     constraints = []
     if pin_python and not any(spec.name == "python" and spec.match.version for spec in specs):
         major, minor = target.host.python[:2]
-        build = f" *_cp{major}{minor}t" * target.host.free_threaded
+        build = f" *_cp{major}{minor}t" if target.host.free_threaded else ""
         constraints.append(MatchSpec(f"python {major}.{minor}.*{build}"))
-    urls = channels.listed(environment.channels)
-    store, policy = Store(workspace, request.strict), policy_of(request)
-    solver = Solver(specs, urls, target, policy, channels, store, constraints, earlier.files)
-    try:
-        return solver, solver.solve(solver.specs)
-    except NoSolutionError as error:
-        raise refusal(solver, error) from None
+    urls, store = channels.listed(environment.channels), Store(workspace, policy.strict)
+    solver = CondaSolver(specs, urls, target, policy, channels, store, constraints, kept)
+    with workspace.progress.doing("solving the conda dependencies"):
+        try:
+            return Solved(solver, solver.solve(solver.specs), changes)
+        except NoSolutionError as error:
+            failure = error
+        # A build that is read only at the end may fail, and the next round then knows that.
+        for _ in range(3 if policy.relax else 0):
+            with suppress(NoSolutionError):
+                nearest, moved = nearest_specs(solver)
+                return Solved(solver, solver.solve(nearest), changes + moved)
+        raise refusal(solver, failure)
 
 
 def make_lock(
-    environment: Environment,
-    target: Target,
-    asked: Asked,
+    solved: Solved,
+    environment: EnvironmentFile,
+    pip: Callable[[Target], Request],
     workspace: Workspace,
-    pin_python: bool,
-    earlier: Earlier,
-) -> CondaLock:
-    solver, chosen = solve(environment, target, asked.policy, workspace, pin_python, earlier)
+) -> Lock:
+    """The lock for a solution. What the `pip` section holds depends on conda's choice of Python."""
+    solver, chosen, relaxed = solved
     by_name = {record.name.normalized: record for record in sorted(chosen, key=lambda r: r.url)}
     ordered = PackageRecord.sort_topologically([by_name[name] for name in sorted(by_name)])
-    packages = [_hashed(solver, solver.artifact(by_name[r.name.normalized])) for r in ordered]
-    on_gpu = sorted(solver.on_gpu(chosen), key=lambda record: record.name.normalized)
-    judged = tuple(map(solver.verdict, on_gpu))
-    target = with_python(target, packages)
-    notes = [*environment.notes, *solver.channels.notes, *solver.channels.hints]
-    notes += [
-        f"waived by --cpu-ok: {j.package} {j.verdict.waived[0].text}"
-        for j in judged
-        if j.verdict.waived
-    ]
-    notes += _cpu_builds(solver, chosen)
-    pip = None
-    if environment.pip:
-        pip = PipSection(packages, judged, target, workspace).lock(
-            replace(asked.pip(target), preferred=earlier.pip)
-        )
-    held_back = [
-        reason
-        for record, j in zip(on_gpu, judged, strict=True)
-        if j.package.name in solver.judge.requested
-        and not any(s.name == j.package.name and s.match.version for s in solver.specs)
-        for _, reason in islice(newer_versions(solver, record), 1)
-    ]
-    return CondaLock(
-        replace(target, host=replace(target.host, python=target.host.python[:2])),
-        solver.subdir,
-        tuple(map(public, solver.urls)),
-        tuple(packages),
-        judged,
-        pip,
-        tuple(held_back),
-        tuple(dict.fromkeys(notes)),
+    records = [by_name[record.name.normalized] for record in ordered]
+    packages = [_package(solver, record) for record in records]
+    target = with_python(solver.target, [package.artifact for package in packages])
+    report = assess(PackageSet(packages, solver.judge.requested), target)
+    pins = tuple(_pin(solver, record, packages, report) for record in records)
+    told = [*environment.notes, *solver.channels.notes, *solver.channels.hints]
+    told += [*notes.of_report(report), *_cpu_builds(solver, chosen)]
+    series = replace(target, host=replace(target.host, python=target.host.python[:2]))
+    of_pip = (
+        lock_section(pip(target), packages, target, workspace)
+        if environment.pip
+        else Lock(target, ())
+    )
+    return replace(
+        of_pip,
+        target=series,
+        pins=pins + of_pip.pins,
+        notes=tuple(dict.fromkeys([*told, *of_pip.notes])),
+        relaxed=(*relaxed, *of_pip.relaxed),
+        channels=tuple(map(public, solver.urls)),
     )
 
 
-def _cpu_builds(solver: Solver, chosen: Sequence[RepoDataRecord]) -> Iterator[str]:
+def _package(solver: CondaSolver, record: RepoDataRecord) -> CondaPackage:
+    """Old channels list only an md5, so then the file is read for its sha256."""
+    artifact, store = solver.artifact(record), solver.store
+    if not artifact.url.isprintable() or " " in artifact.url or "#" in artifact.url:
+        raise UnfinishedError(f"a lock cannot hold the address {public(artifact.url)!r}")
+    sha256 = artifact.sha256 or (store.exact(artifact) or store.measure(artifact)).sha256
+    locked = artifact._replace(url=public(artifact.url), sha256=sha256)
+    return replace(solver.verdict(record).package, artifact=locked)
+
+
+def _pin(
+    solver: CondaSolver, record: RepoDataRecord, packages: Sequence[CondaPackage], report: Report
+) -> Pin:
+    name = record.name.normalized
+    package = next(package for package in packages if package.name == name)
+    artifact, verdict = package.artifact, report.verdicts[name]
+    own = [spec for spec in solver.specs if spec.name == name]
+    via = [f"-r {spec.origin.rpartition(':')[0] or spec.origin}" for spec in own]
+    via += (other.name for other in packages if name in map(name_in, other.artifact.depends))
+    is_free = own and verdict.kernels and not any(spec.match.version for spec in own)
+    held_back = next(newer_versions(solver, record), ("", None))[1] if is_free else None
+    return Pin(
+        name,
+        package.version,
+        (File(artifact.filename, artifact.url, artifact.sha256, size=artifact.size),),
+        artifact.url.rsplit("/", 2)[0],
+        False,
+        tuple(via),
+        (),
+        package,
+        verdict,
+        solver.verdict(record).evidence if verdict.kernels else None,
+        verdict.kernels,
+        held_back,
+        Ground.FAULT if held_back else None,
+    )
+
+
+def _cpu_builds(solver: CondaSolver, chosen: Sequence[RepoDataRecord]) -> Iterator[str]:
     """For a package that no rule calls a GPU package, a CPU build is allowed, but not silently."""
-    for artifact in map(solver.artifact, chosen):
+    for artifact in map(solver.artifact, chosen if solver.target.gpus else ()):
         asked = artifact.name in solver.judge.requested
         if asked and not involved(artifact, solver.target.host.platform):
             others = map(solver.artifact, solver.records[artifact.name])
             if any(other.build.startswith("cuda") for other in others):
-                ask = f"{artifact.name}=*=cuda*"
-                yield f"{artifact} is not a CUDA build; `{ask}` asks for one"
-
-
-def policy_of(request: Request) -> Policy:
-    return Policy(request.cpu_ok, request.strict, request.exclude_newer)
-
-
-def _hashed(solver: Solver, artifact: Artifact) -> Artifact:
-    """Old channels list only an md5, so then the file is read for its sha256."""
-    if not artifact.url.isprintable() or " " in artifact.url or "#" in artifact.url:
-        raise UnfinishedError(f"a lock cannot hold the address {public(artifact.url)!r}")
-    sha256 = (
-        artifact.sha256 or (solver.store.exact(artifact) or solver.store.measure(artifact)).sha256
-    )
-    return artifact._replace(url=public(artifact.url), sha256=sha256)
+                yield f"{artifact} is not a CUDA build; `{artifact.name}=*=cuda*` asks for one"

@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 
 import rattler
 from rattler import MatchSpec, RepoDataRecord
 from rattler.exceptions import SolverError
 
-from cudaresolve.binaries.facts import dotted
 from cudaresolve.compat.reasons import Kind, Reason
-from cudaresolve.compat.verdict import Status
+from cudaresolve.compat.report import Status
 from cudaresolve.conda.artifact import SUBDIRS, Artifact, row_for
-from cudaresolve.conda.channels import Channels, public
+from cudaresolve.conda.channels import Channels, public, run
 from cudaresolve.conda.environment import Spec
 from cudaresolve.conda.judging import Judge, Judged, involved, needs_cuda_build
-from cudaresolve.conda.store import Store, alike
+from cudaresolve.conda.store import Store, alike, may_hide_kernels
 from cudaresolve.errors import UnfinishedError
+from cudaresolve.resolve.request import Policy
+from cudaresolve.target import machine
 from cudaresolve.target.model import Target
+from cudaresolve.versions import dotted
 
 _TIME_LIMIT = timedelta(minutes=5)
 
@@ -31,17 +34,12 @@ class NoSolutionError(Exception):
     """Carries py-rattler's own account of the conflict."""
 
 
-@dataclass(frozen=True)
-class Policy:
-    cpu_ok: frozenset[str] = frozenset()
-    strict: bool = False
-    exclude_newer: str | None = None
-    """An ISO 8601 time in UTC. Packages built at it or after it are left out."""
-
-
 def virtual_packages(target: Target, any_driver: bool = False) -> dict[str, str]:
     """The versions of the virtual packages that conda would detect on the target."""
     found = {"__win": "10"} if target.host.is_windows else {"__unix": "0", "__linux": "5.10"}
+    if target.host.is_mac:
+        found = {"__unix": "0", "__osx": dotted(target.host.macos)}
+    found["__archspec"] = "1"
     if target.host.glibc:
         found["__glibc"] = dotted(target.host.glibc)
     if target.gpus:
@@ -50,7 +48,19 @@ def virtual_packages(target: Target, any_driver: bool = False) -> dict[str, str]
     return found
 
 
-class Solver:
+def _processor(target: Target) -> str:
+    """The build string of `__archspec`. x86 is taken to have AVX2, unless this machine lacks it."""
+    processor = target.host.platform.partition("-")[2]
+    if processor != "x86_64":
+        return processor.replace("arm64", "m1")
+    flags = Path("/proc/cpuinfo")
+    is_here = target.host.platform == machine.this_platform() and flags.exists()
+    return processor if is_here and " avx2" not in flags.read_text() else "x86_64_v3"
+
+
+class CondaSolver:
+    """Solves some specs for one target, over the builds that are not known to fail there."""
+
     def __init__(
         self,
         specs: Sequence[Spec],
@@ -84,7 +94,7 @@ class Solver:
         with_pip = "python" in names and "pip" not in names  # As conda has it.
         cutoff = self.policy.exclude_newer
         for record in self.channels.query(
-            self.urls, self.subdir, [*names, *["pip"] * with_pip], True
+            self.urls, self.subdir, names | {"pip"} if with_pip else names, True
         ):
             name = record.name.normalized
             built = record.timestamp if cutoff else None
@@ -110,7 +120,7 @@ class Solver:
         """By what is known so far."""
         if record.url not in self._verdicts:
             artifact = self.artifact(record)
-            facts = self.store.lookup(artifact) if artifact.is_cuda_build else None
+            facts = self.store.lookup(artifact) if self._is_to_read(artifact) else None
             judged = self.judge(artifact, facts)
             if judged.verdict.status is Status.UNCHECKED:
                 # Another build of a release that has just failed is not worth a download.
@@ -118,9 +128,16 @@ class Solver:
                     judged = judged._replace(verdict=other.verdict)
             if judged.package.rules.ancient and not self._asked_for_old():
                 text = "is so old that it is taken only where a pin asks for it"
-                judged = judged.failing(Reason(Kind.REQUIREMENT, text), last=True)
+                problems = (*judged.verdict.problems, Reason(Kind.REQUIREMENT, text))
+                judged = judged._replace(verdict=replace(judged.verdict, problems=problems))
             self._verdicts[record.url] = judged
         return self._verdicts[record.url]
+
+    def _is_to_read(self, artifact: Artifact) -> bool:
+        """A package need not declare CUDA to hold it, so one that the user names is read too."""
+        return artifact.is_cuda_build or (
+            artifact.name in self.judge.requested and may_hide_kernels(artifact)
+        )
 
     def _asked_for_old(self) -> bool:
         """Whether the user's pin on some package leaves only its ancient releases."""
@@ -147,7 +164,9 @@ class Solver:
         """
         virtual = [
             rattler.GenericVirtualPackage(
-                rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+                rattler.PackageName(name),
+                rattler.Version(version),
+                rattler.BuildString(_processor(self.target) if name == "__archspec" else "0"),
             )
             for name, version in virtual_packages(self.target, any_driver).items()
         ]
@@ -171,10 +190,11 @@ class Solver:
                 constraints=self.constraints if constrained else [],
                 timeout=_TIME_LIMIT,
             )
+            started = time.monotonic()
             try:
-                return asyncio.run(solving)
+                return run(solving)
             except SolverError as error:
-                if "cancelled" in str(error).partition("\n")[0]:
+                if time.monotonic() - started >= _TIME_LIMIT.total_seconds():
                     raise UnfinishedError("the conda solve ran past its time limit") from error
                 raise NoSolutionError(public(str(error))) from error
 
@@ -189,15 +209,32 @@ class Solver:
 
     def on_gpu(self, records: Iterable[RepoDataRecord]) -> list[RepoDataRecord]:
         """Those that bear on the GPU. From now on every build of theirs is judged."""
-        found = [r for r in records if involved(self.artifact(r), self.target.host.platform)]
+        platform = self.target.host.platform
+        found = [
+            r for r in records if involved(self.artifact(r), platform) or self._holds_kernels(r)
+        ]
         self._watched.update(record.name.normalized for record in found)
         return found
+
+    def _holds_kernels(self, record: RepoDataRecord) -> bool:
+        return self._is_to_read(self.artifact(record)) and self.verdict(record).package.uses_gpu
+
+    def _read_undeclared(self, chosen: list[RepoDataRecord]) -> None:
+        for record in chosen if self.target.gpus else ():
+            artifact = self.artifact(record)
+            if self._is_to_read(artifact) and not (
+                artifact.is_cuda_build or self.store.lookup(artifact)
+            ):
+                self.store.measure(artifact)
+                self._verdicts.pop(record.url, None)
 
     def solve(self, specs: Sequence[Spec], measure: bool = True) -> list[RepoDataRecord]:
         """Solve, read what is still unknown, and start again whenever a build fails."""
         while True:
             chosen = self.search([spec.match for spec in specs], self.runs)
             chosen = self._with_newest_cuda(specs, chosen)
+            if measure:
+                self._read_undeclared(chosen)
             judged = self.on_gpu(chosen)
             # Frameworks first: they fail most often, and they decide the libraries.
             judged.sort(key=lambda record: self.verdict(record).package.rules.promised)

@@ -7,16 +7,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cudaresolve import data
+from cudaresolve.binaries.archive import Archive
 from cudaresolve.binaries.facts import Contents
 from cudaresolve.catalog.catalog import Evidence, Facts, sized_alike
 from cudaresolve.catalog.database import Database
 from cudaresolve.catalog.records import Record
-from cudaresolve.conda.artifact import Artifact
+from cudaresolve.conda.artifact import Artifact, row_for, table
 from cudaresolve.errors import ArchiveError
 from cudaresolve.index.files import File
-from cudaresolve.index.metadata import Metadata
-from cudaresolve.index.remote import archive_at
 from cudaresolve.index.repository import naming
+from cudaresolve.metadata import Metadata
+from cudaresolve.net.http import Client
+from cudaresolve.net.remote import archive_at
 from cudaresolve.workspace import Workspace
 
 FOLDER = data.ROOT / "measured-conda"
@@ -36,6 +38,8 @@ def alike(first: Artifact, second: Artifact) -> bool:
 
 
 class Store:
+    """Answers what conda packages hold. With `strict`, no sibling stands in for a file."""
+
     def __init__(self, workspace: Workspace, strict: bool = False):
         self.workspace = workspace
         self.strict = strict
@@ -64,11 +68,19 @@ class Store:
         record = self.exact(artifact)
         return Facts(record.contents, Evidence.MEASURED, record) if record else None
 
+    def _archive(self, artifact: Artifact) -> Archive:
+        from cudaresolve.conda.condarc import network, read_condarc
+
+        client = self.workspace.client
+        settings = network(client.settings, read_condarc(), [artifact.url])
+        own = client if settings == client.settings else Client(settings, client.credentials)
+        return archive_at(own, artifact.url)
+
     def measure(self, artifact: Artifact) -> Record:
         """Download a package within the budget, read it and cache the result."""
         if not artifact.url.startswith("file:"):
-            size = artifact.size or archive_at(self.workspace.client, artifact.url).size()
-            self.workspace.catalog.spend(File(artifact.filename, artifact.url), size)
+            size = artifact.size or self._archive(artifact).size()
+            self.workspace.catalog.spend(artifact.filename, size)
         record = self._by_url[artifact.url] = self.read(artifact)
         self.workspace.catalog.remember(record)
         return record
@@ -76,7 +88,7 @@ class Store:
     def read(self, artifact: Artifact) -> Record:
         from cudaresolve.binaries import conda
 
-        archive = archive_at(self.workspace.client, artifact.url)
+        archive = self._archive(artifact)
         with naming(File(artifact.filename, artifact.url)):
             with self.workspace.progress.reading(artifact.filename, archive.size()) as advance:
                 result = conda.measure(archive, artifact.filename, advance)
@@ -90,7 +102,9 @@ class Store:
         # A channel may have corrected the dependencies since the package was built.
         ties = tuple((artifact if artifact.depends else own).cuda_ties)
         # conda's own pins keep its extensions and its torch together, so their symbols are let go.
-        binaries = tuple(replace(b, imports=frozenset()) for b in result.contents.binaries)
+        binaries = tuple(
+            replace(b, imports=frozenset(), calls=frozenset()) for b in result.contents.binaries
+        )
         return Record(
             f"{own.subdir}/{artifact.filename}",
             result.sha256,
@@ -98,3 +112,12 @@ class Store:
             Metadata(own.name, own.version, None, ties, (own.build,)),
             replace(result.contents, binaries=binaries),
         )
+
+
+def may_hide_kernels(artifact: Artifact) -> bool:
+    """Whether a build that declares no CUDA could hold some, by what is known of its project."""
+    if artifact.subdir == "noarch" or artifact.has_no_code or row_for(artifact.name):
+        return False
+    # conda-forge's recipes get a dependency on cuda-version as soon as they use its CUDA compiler.
+    declaring = table()["channels"]["declare_cuda"]
+    return not any(f"/{channel}/" in artifact.url for channel in declaring)

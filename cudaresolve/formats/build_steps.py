@@ -6,11 +6,13 @@ import shlex
 from typing import NamedTuple
 
 from cudaresolve.compat import rules
-from cudaresolve.formats.places import bound_requirement
+from cudaresolve.formats.places import as_words
 from cudaresolve.resolve.result import Lock, Pin
 
 
 class BuildStep(NamedTuple):
+    """One package to compile, with the toolkit and the variables that it needs."""
+
     pin: Pin
     toolkit: str | None
     """The CUDA toolkits that will do, in words. None for a target with no GPU."""
@@ -19,16 +21,14 @@ class BuildStep(NamedTuple):
     @property
     def arguments(self) -> list[str]:
         """For `pip install`. A wheel in pip's cache may have been built for another GPU."""
-        source = [*["-e"] * self.pin.editable, bound_requirement(self.pin)]
-        return ["--no-deps", "--no-build-isolation", "--no-cache-dir", *source]
+        return ["--no-deps", "--no-build-isolation", "--no-cache-dir", *as_words(self.pin)]
 
     def describe(self) -> list[str]:
         variables = " ".join(f"{k}={shlex.quote(v)}" for k, v in self.variables.items())
-        return [
-            *[f"toolkit: CUDA {self.toolkit}"] * bool(self.toolkit),
-            *[f"variables: {variables}"] * bool(variables),
-            f"then: pip install {shlex.join(self.arguments)}",
-        ]
+        lines = [f"toolkit: CUDA {self.toolkit}"] if self.toolkit else []
+        if variables:
+            lines.append(f"variables: {variables}")
+        return [*lines, f"then: pip install {shlex.join(self.arguments)}"]
 
 
 def build_steps(lock: Lock) -> list[BuildStep]:
@@ -36,7 +36,7 @@ def build_steps(lock: Lock) -> list[BuildStep]:
     pins = _in_order([pin for pin in lock.pins if pin.to_build])
     if not (pins and lock.target.gpus):
         return [BuildStep(pin, None, {}) for pin in pins]
-    from cudaresolve.diagnose.build_plan import build_plan, span
+    from cudaresolve.build.toolchain.plan import build_plan, span
 
     torch = next((pin.package for pin in lock.pins if pin.name == rules.framework()), None)
     torch_cuda = (torch.toolkit or torch.cuda) if torch else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
@@ -10,20 +11,25 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from cudaresolve.build.git import GitUrl
+from cudaresolve.compat.links import served_by
 from cudaresolve.data import parse_toml
-from cudaresolve.errors import InputError
+from cudaresolve.errors import CudaResolveError, InputError
+from cudaresolve.files import FileKind, read_text
 from cudaresolve.formats import requirements_lock, uv_table
-from cudaresolve.formats.pins import read_pins
-from cudaresolve.index.git import GitUrl
+from cudaresolve.formats.pins import read_lock
+from cudaresolve.formats.requirements_lock import is_ours
 from cudaresolve.resolve.result import Lock
 
 _FORMAT = re.compile(r"^# cudaresolve [a-z ]+, format (\d+)", re.MULTILINE)
 _FOLLOWS = re.compile(r"^# follows: (\S+) (.+) at ([0-9a-f]{40})$", re.MULTILINE)
-_COMMENT = re.compile(r"^\s*#(?! build: |\s+(toolkit|variables|then): ).*", re.MULTILINE)
+_COMMENT = re.compile(r"^\s*#(?! build: | also: |\s+(toolkit|variables|then): ).*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Existing:
+    """The versions in the lock that is about to be replaced."""
+
     text: str
     versions: Mapping[str, Version]
     names: frozenset[str]
@@ -49,12 +55,9 @@ def with_branches(text: str, lock: Lock, commits: Mapping[str, str]) -> str:
 
 def read(path: Path, kind: str) -> Existing | None:
     """None where there is no lock yet. It may be another tool's, such as pip-compile's."""
-    if not path.is_file():
+    if not os.path.isfile(path):
         return None
-    try:
-        text = path.read_text("utf-8-sig", errors="replace")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    text = read_text(path)
     if (stated := _FORMAT.search(text)) and int(stated[1]) > requirements_lock.FORMAT:
         raise InputError(f"{path} is a lock of format {stated[1]}", hints=["update cudaresolve"])
     if not text.strip():
@@ -66,7 +69,7 @@ def read(path: Path, kind: str) -> Existing | None:
         pins = list(_versions(uv_table.CONSTRAINT.findall(text)))
         unversioned, by_url = set(), set()
     else:
-        found = read_pins(path)
+        found = list(read_lock(path, text=text).pins)
         pins = [(pin.name, pin.version) for pin in found if pin.version]
         unversioned = {pin.name for pin in found}
         by_url = {pin.name for pin in found if pin.url}
@@ -97,9 +100,9 @@ def is_current(old: Existing, new: str, kind: str) -> bool:
 
 def changes(old: Existing, lock: Lock, whole: bool = True) -> list[str]:
     """`whole` is whether the old lock listed every package, so that the others are new."""
-    new = {pin.name: pin for pin in lock.pins}
+    new = {pin.name: pin for pin in lock.pins if not served_by(pin.name)}
     found = []
-    for name in sorted({*old.names, *new}):
+    for name in sorted({*(name for name in old.names if not served_by(name)), *new}):
         before, pin = old.versions.get(name), new.get(name)
         if before and not pin:
             found.append(f"{name} {before} is removed")
@@ -108,3 +111,22 @@ def changes(old: Existing, lock: Lock, whole: bool = True) -> list[str]:
         elif pin and whole and name not in old.names and not pin.by_url:
             found.append(f"{name} {pin.version} is added")
     return found
+
+
+def _holds_only_pins(text: str) -> bool:
+    """Whether a text is a lock in pip's format, as pip-compile and `pip freeze` write one."""
+    try:
+        lock = read_lock("the file", text=text)
+    except CudaResolveError:
+        return False
+    is_pinned = all(pin.version or pin.url for pin in lock.pins)
+    return lock.tool == "requirements" and bool(lock.pins) and is_pinned
+
+
+PINS = FileKind(
+    "a lock in pip's format",
+    lambda text: is_ours(text, "(lock|constraints)") or _holds_only_pins(text),
+)
+BUILD_CONSTRAINTS = FileKind(
+    "a file of build constraints", lambda text: is_ours(text, "build constraints")
+)

@@ -5,24 +5,29 @@ Errors are ValueErrors, for the caller to place. A message may quote a URL with 
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from cudaresolve.index.credentials import VARIABLE
-from cudaresolve.index.remote import local_path
+from cudaresolve.dependencies import applies
+from cudaresolve.index.files import filename_of
+from cudaresolve.net.credentials import VARIABLE
+from cudaresolve.net.remote import local_path
+from cudaresolve.target.host import PLATFORMS, Host
 
+MAX_LINE = 1 << 20
 _COMMENT = re.compile(r"(^|\s)#.*")
-_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|PWD|KEY|AUTH|CRED|SIG|(^|_)(PAT|SAS)($|_)")
-_URL = re.compile(r"[a-zA-Z][\w+.-]+://|file:")
+_URL = re.compile(r"[a-zA-Z][\w+.-]{1,20}://|file:|(git\+)?\$\{")
+_REMOTE = re.compile(r"(?<!\S)\S{0,40}(https?|ssh|git)://")
+_SPACES = re.compile(r"\s{2,}")
 _NAMED = re.compile(r"([\w.-]+\s*(?:\[[^\]]*\])?)\s*@\s*(.+)")
+_ANY_HOST = Host((3, 12), PLATFORMS[0])
 _ARCHIVES = (".whl", ".tar.gz", ".zip", ".tar.bz2", ".tgz", ".tar.xz", ".tar")
 _SCHEMES = ("http", "https", "file", "git+https", "git+http", "git+ssh", "git+file", "git+git")
 
@@ -36,40 +41,50 @@ _VALUED = (
 )
 
 
-def logical_lines(data: bytes) -> Iterator[tuple[int, str]]:
+def logical_lines(text: str) -> Iterator[tuple[int, str]]:
     """Each with the number of its first line; continuations joined, and comments gone."""
-    text = data.decode(json.detect_encoding(data), errors="replace")
-    first, joined = 0, ""
-    for number, line in enumerate([*re.split(r"\r\n?|\n", text), ""], 1):
-        first = first if joined else number
+    first, pieces = 0, list[str]()
+    for number, line in enumerate([*re.split(r"\r|\n", text), ""], 1):
+        first = first if pieces else number
         line = line.lstrip("\ufeff").rstrip()  # Files that were joined keep a mark each.
         if line.endswith("\\") and not line.lstrip().startswith("#"):
-            joined += line[:-1]
+            pieces.append(line[:-1])
             continue
-        whole = joined + (f" {line}" if line.startswith("#") else line)
-        joined = ""
+        whole = "".join(pieces) + (f" {line}" if line.startswith("#") else line)
+        pieces = []
         if whole := _COMMENT.sub("", whole).strip():
-            yield first, whole
+            yield first, _SPACES.sub(_shortened, whole)
+
+
+def _shortened(run: re.Match[str]) -> str:
+    """A few spaces may be part of a path. A long run of them can only be padding."""
+    return run[0] if len(run[0]) < 8 else " "
 
 
 def expand(line: str) -> str:
-    """Fill in ${VARIABLES}. In a URL, one named like a secret is left for the client to fill."""
+    """Fill in ${VARIABLES}, except in a server's URL: any of those may be a secret."""
 
     def value(found: re.Match[str]) -> str:
         if not (text := os.environ.get(found[1])):
             raise ValueError(f"the variable {found[1]} is not set")
-        before, after = line[: found.start()], line[found.end() :]
-        in_login = re.search(r"://[^/\s]*$", before) and re.match(r"[^/\s]*@", after)
-        in_path = re.search(r"(://[^/\s]*|\})[/?]\S*$", before)
-        is_remote = not re.search(r"file:\S*$", before)
-        keep = in_login or (in_path and is_remote and _SECRET_NAME.search(found[1]))
-        return found[0] if keep else text
+        return text
 
-    return VARIABLE.sub(value, line)
+    def word(found: re.Match[str]) -> str:
+        whole = VARIABLE.sub(value, found[0])
+        return found[0] if _REMOTE.match(whole) and len(whole.split()) == 1 else whole
+
+    return re.sub(r"\S+", word, line) if "${" in line else line
+
+
+def revealed(url: str) -> str:
+    """A URL with its variables filled in, from which to read a file's name."""
+    return VARIABLE.sub(lambda found: os.environ.get(found[1], ""), url)
 
 
 def split(line: str) -> tuple[str, list[tuple[str, str]]]:
     """The requirement, which may be empty, and the options by their long names."""
+    if len(line) > MAX_LINE:
+        raise ValueError(f"the line is longer than the limit of {MAX_LINE >> 20} MiB")
     if editable := re.fullmatch(r"(?:-e\s*|--editable[\s=]+)([^\"'\s].*?)((?:\s+-.*)?)", line):
         # Taken as it stands, since a marker's quotes must survive.
         return "", [("editable", editable[1]), *split(editable[2].strip())[1]]
@@ -93,7 +108,9 @@ def split(line: str) -> tuple[str, list[tuple[str, str]]]:
 
 def _long_name(flag: str, word: str) -> str:
     if not flag.startswith("-"):
-        raise ValueError(f"{word!r} follows an option; give each requirement a line of its own")
+        raise ValueError(
+            "a word follows an option and its value; give each requirement a line of its own"
+        )
     names = (*_SWITCHES, *_VALUED)
     # pip takes any prefix that fits one option alone.
     fitting = [name for name in names if f"--{name}" == flag or _SHORT.get(flag) == name]
@@ -103,28 +120,31 @@ def _long_name(flag: str, word: str) -> str:
     return fitting[0]
 
 
-def requirement(text: str, editable: bool = False) -> Requirement:
-    """A path becomes a file: URL. The name is empty where only the project itself can tell it."""
+def requirement(text: str, editable: bool = False, root: str = "") -> Requirement:
+    """Read one requirement. A path, which counts from `root`, becomes a file: URL.
+
+    The name is empty where only the project itself can tell it.
+    """
     named = None if _URL.match(text) else _NAMED.fullmatch(text)
     rest = named[2] if named else text
     place, *marker = re.split(r"\s+;|;\s+" if _URL.match(rest) else ";", rest, maxsplit=1)
     place, extras = place.strip(), ""
-    if not named and (found := re.fullmatch(r"(.+?)\s*(\[[^\]]*\])", place)):
-        place, extras = found[1], found[2]
+    if not named and (found := re.search(r"(?<=.)\[[^\[\]]*\]$", place)):
+        place, extras = place[: found.start()].rstrip(), found[0]
     is_path = place.startswith((".", "~")) or "/" in place or "\\" in place
     if not (named or editable or is_path or place.endswith(_ARCHIVES) or _URL.match(place)):
-        return Requirement(text)
-    url, egg = _location(place)
-    filename = unquote(urlsplit(url).path.rpartition("/")[2])
+        return checked(Requirement(text))
+    url, egg = _location(place, root)
+    filename = filename_of(revealed(url))
     of_wheel = filename.partition("-")[0] if filename.endswith(".whl") else ""
     name = named[1] if named else egg or of_wheel
-    result = Requirement(";".join([f"{name or 'unnamed'}{extras}", *marker]))
+    result = checked(Requirement(";".join([f"{name or 'unnamed'}{extras}", *marker])))
     result.name, result.url = result.name if name else "", url
     result.specifier = SpecifierSet()  # An egg fragment may carry a version, which pip ignores.
     return result
 
 
-def _location(place: str) -> tuple[str, str]:
+def _location(place: str, root: str) -> tuple[str, str]:
     """The URL, and the name that its egg fragment gave."""
     is_url = bool(_URL.match(place))
     address, _, fragment = place.partition("#") if is_url or "#egg=" in place else (place, "", "")
@@ -137,9 +157,18 @@ def _location(place: str) -> tuple[str, str]:
         raise ValueError("write a repository as git+ssh://git@HOST/PATH")
     if not is_url or address.startswith("file:"):
         path = local_path(address) if is_url else Path(os.path.expanduser(address))
-        address = Path(os.path.abspath(path)).as_uri()
-    elif (scheme := address.partition(":")[0]) not in _SCHEMES:
+        address = Path(os.path.abspath(root / path)).as_uri()
+    elif (scheme := revealed(address).partition(":")[0]) not in _SCHEMES:
         raise ValueError(f"{scheme}: URLs cannot be locked; use git+, or an archive's address")
     elif re.search(r"\s", address):
         raise ValueError("a URL cannot hold a space; put ' ; ' before a marker")
-    return address + f"#{kept}" * bool(kept), egg
+    return f"{address}#{kept}" if kept else address, egg
+
+
+def checked(requirement: Requirement) -> Requirement:
+    """Return a requirement once it is known that its marker can be evaluated."""
+    try:
+        applies(requirement.marker, _ANY_HOST.markers)
+    except ValueError as error:
+        raise ValueError(f"the marker {requirement.marker} cannot be evaluated") from error
+    return requirement

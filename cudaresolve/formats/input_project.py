@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from packaging.markers import Marker
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 
+from cudaresolve.build.sdists import has_static_requirements
+from cudaresolve.dependencies import reach
 from cudaresolve.errors import InputError
-from cudaresolve.files import read_toml
-from cudaresolve.index.credentials import bare
-from cudaresolve.index.files import normalize
-from cudaresolve.index.sdists import has_static_requirements
+from cudaresolve.files import read_text, read_toml
+from cudaresolve.formats.input_lines import checked
+from cudaresolve.names import normalize
+from cudaresolve.net.credentials import bare
 from cudaresolve.resolve.request import Line
 
 
@@ -28,7 +30,7 @@ class Project:
     def __init__(self, name: str):
         self._file = name
         self._document = read_toml(Path(name))
-        self._rows = Path(name).read_text("utf-8-sig").splitlines()
+        self._rows = read_text(name).splitlines()
         self._table = self._part(self._document, "project", dict)
         extras = self._part(self._table, "optional-dependencies", dict)
         self._extras = {normalize(extra): self._part(extras, extra, list) for extra in extras}
@@ -46,23 +48,30 @@ class Project:
             yield from self._extra(extra, ())
 
     def group(self, name: str) -> Iterator[Line]:
-        from packaging.dependency_groups import resolve_dependency_groups
+        """The lines of a dependency group. Each group that it includes is read once."""
+        stated = self._part(self._document, "dependency-groups", dict)
+        groups = {normalize(key): self._part(stated, key, list) for key in stated}
+        if normalize(name) not in groups:
+            raise self._lacks(f"dependency group {name!r}", stated)
 
-        groups = self._part(self._document, "dependency-groups", dict)
-        if normalize(name) not in map(normalize, groups):
-            raise self._lacks(f"dependency group {name!r}", groups)
-        try:
-            texts = resolve_dependency_groups(groups, name)
-        except Exception as error:  # An ExceptionGroup, which Python 3.10 does not have.
-            causes = [bare(str(e)).split("\n")[0] for e in getattr(error, "exceptions", [error])]
-            raise InputError(
-                f"{self._file}: the group {name!r} is not valid", details=causes
-            ) from None
-        return self._lines(texts, ())
+        def included(group: str) -> Iterator[str]:
+            for item in (item for item in groups[group] if not isinstance(item, str)):
+                other = normalize(str(item.get("include-group"))) if isinstance(item, dict) else ""
+                if other not in groups or other == normalize(name):
+                    cause = f"it includes {other}, which is itself or is not a group"
+                    raise InputError(
+                        f"{self._file}: the group {name!r} is not valid", details=[cause]
+                    )
+                yield other
+
+        items = (item for group in reach([normalize(name)], included) for item in groups[group])
+        return self._lines((item for item in items if isinstance(item, str)), ())
 
     def redirected(self) -> list[str]:
         """The projects that uv would take from a repository or folder, and pip from an index."""
-        sources = self._document.get("tool", {}).get("uv", {}).get("sources", {})
+        sources = self._part(
+            self._part(self._part(self._document, "tool", dict), "uv", dict), "sources", dict
+        )
         kinds = {"git", "path", "workspace"}
         return [
             n for n, source in sources.items() if isinstance(source, dict) and kinds & set(source)
@@ -82,8 +91,8 @@ class Project:
         for text in texts:
             number = self._number(str(text))
             try:
-                line = Line(Requirement(str(text)), self._file, number)
-            except InvalidRequirement as error:
+                line = Line(checked(Requirement(str(text))), self._file, number)
+            except ValueError as error:
                 where = f"{self._file}:{number}" if number else self._file
                 details = str(error).splitlines()[:1]
                 raise InputError(

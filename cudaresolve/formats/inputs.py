@@ -2,64 +2,78 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 import sys
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 from urllib.parse import urljoin
 
 from packaging.requirements import InvalidRequirement, Requirement
 
 from cudaresolve.errors import InputError
+from cudaresolve.files import decode, read_bytes, read_stream
 from cudaresolve.formats import input_lines
-from cudaresolve.index import settings
-from cudaresolve.index.credentials import bare
-from cudaresolve.index.files import normalize
-from cudaresolve.index.http import Client
-from cudaresolve.index.remote import local_path
 from cudaresolve.index.settings import IndexOptions
+from cudaresolve.names import normalize
+from cudaresolve.net.credentials import bare, inert, masked
+from cudaresolve.net.remote import local_path
 from cudaresolve.resolve.request import Line
+from cudaresolve.text import is_true
 
 MAX_DEPTH = 50
 MAX_FILES = 1000
-MAX_SIZE = 32 << 20
 
-_REMOTE = ("http://", "https://")
-_WITHOUT_EFFECT = {
-    "prefer-binary": "has no effect on a lock; --only-binary NAME rules out a project's source",
-    "only-final": "has no effect; pre-releases are used only where asked for, or alone in range",
-    "config-settings": "is not kept in the lock; pass it to the installer",
+_REMOTE = ("http://", "https://", "${")
+_INDEX_OPTIONS = ("index-url", "extra-index-url", "find-links", "trusted-host", "no-index", "pre")
+_OPPOSITES = {
+    "no-binary": "only-binary",
+    "only-binary": "no-binary",
+    "all-releases": "only-final",
+    "only-final": "all-releases",
 }
+
+Fetch = Callable[[str, IndexOptions], bytes]
+"""Gets the file at a URL. The options are those that have been read so far."""
+
+
+class Section(NamedTuple):
+    """Requirement lines that stand inside another kind of file, such as environment.yml."""
+
+    file: str
+    lines: Sequence[tuple[int, str]]
 
 
 @dataclass
 class Inputs:
-    """URLs are as the user gave them, logins included.
+    """What the input files state. URLs are as the user gave them, logins included.
 
-    A line that is only a folder or a repository has an empty name. `make_request` learns it.
+    A line that is only a folder or a repository has an empty name, until that has been read.
     """
 
     requirements: list[Line] = field(default_factory=list)
     constraints: list[Line] = field(default_factory=list)
     index: IndexOptions = field(default_factory=IndexOptions)
     overrides: list[Line] = field(default_factory=list)
+    build_constraints: list[Line] = field(default_factory=list)
     editable: set[str] = field(default_factory=set)
     """The URLs that were given with -e."""
     projects: list[Line] = field(default_factory=list)
     """Folders whose requirements are wanted, and only a build can tell."""
-    no_binary: set[str] = field(default_factory=set)
-    only_binary: set[str] = field(default_factory=set)
+    named: dict[str, set[str]] = field(default_factory=lambda: {key: set() for key in _OPPOSITES})
+    """The projects that --no-binary, --only-binary, --all-releases and --only-final name."""
+    prefer_binary: bool = False
+    files: set[str] = field(default_factory=set)
+    """The real path of each local file that was read."""
     warnings: list[str] = field(default_factory=list)
 
     def restrict(self, option: str, names: str) -> None:
-        """Apply one --no-binary or --only-binary. As in pip, the later word wins."""
-        pair = (self.no_binary, self.only_binary)
-        this, other = pair if option == "no-binary" else pair[::-1]
+        """Apply one of the options in `named`. As in pip, the later word wins."""
+        this, other = self.named[option], self.named[_OPPOSITES[option]]
         for name in names.replace(",", " ").split():
             if name in (":all:", ":none:"):
                 this.clear()
@@ -69,38 +83,81 @@ class Inputs:
                 this.add(normalize(name))
                 other.discard(normalize(name))
 
+    def apply_pip_settings(self, settings: Mapping[str, str]) -> None:
+        """Take in those of pip's settings that decide which of a project's files it would take."""
+        for option in (option for option in settings if option in _OPPOSITES):
+            self.restrict(option, settings[option])
+        self.prefer_binary = is_true(settings.get("prefer-binary", ""))
+
 
 def read_inputs(
-    files: Sequence[str],
+    files: Sequence[str | Section],
     constraints: Sequence[str] = (),
     *,
     overrides: Sequence[str] = (),
     extras: Sequence[str] = (),
     groups: Sequence[str] = (),
-    offline: bool = False,
+    pip: Mapping[str, str] | None = None,
+    fetch: Fetch | None = None,
 ) -> Inputs:
-    """A file is a path, a URL or ``-``. A group is ``NAME`` or ``PATH:NAME``."""
-    inputs = Inputs()
-    projects = [name for name in files if _is_project(name)]
+    """Read the user's files. One is a path, a URL or ``-``. A group is ``NAME`` or ``PATH:NAME``.
+
+    `pip` is pip's configuration, whose own constraints and choices of file apply too.
+    """
+    inputs, pip = Inputs(), pip or {}
+    inputs.apply_pip_settings(pip)
+    names = [file for file in files if isinstance(file, str)]
+    projects = [name for name in names if _is_project(name)]
     if extras and not projects:
         raise InputError("--extra needs a pyproject.toml among the input files")
-    with closing(_Reader(inputs, offline)) as reader:
-        for name in files:
-            if name in projects:
-                _read_project(inputs, name, extras, bool(groups))
-            else:
-                reader.read(name, inputs.requirements)
-        for group in groups:
-            from cudaresolve.formats.input_project import Project
+    reader = _Reader(inputs, fetch)
+    for file in files:
+        if isinstance(file, Section):
+            # conda runs pip in the folder of the environment's file.
+            _Reader(inputs, fetch, os.path.dirname(file.file)).take(file, inputs.requirements)
+        elif file in projects:
+            inputs.files.add(os.path.realpath(file))
+            _read_project(inputs, file, extras, bool(groups))
+        else:
+            reader.read(file, inputs.requirements)
+    for group in groups:
+        from cudaresolve.formats.input_project import Project
 
-            path, _, name = group.rpartition(":")
-            inputs.requirements += Project(path or [*projects, "pyproject.toml"][0]).group(name)
-        for names, lines in ((constraints, inputs.constraints), (overrides, inputs.overrides)):
-            for name in names:
-                reader.read(name, lines)
-    if files and not (inputs.requirements or inputs.projects):
-        inputs.warnings.append(f"there is no requirement in {', '.join(map(bare, files))}")
+        path, _, name = group.rpartition(":")
+        inputs.requirements += Project(path or [*projects, "pyproject.toml"][0]).group(name)
+    for listed, lines in ((constraints, inputs.constraints), (overrides, inputs.overrides)):
+        for name in listed:
+            reader.read(name, lines)
+    for key, lines in (
+        ("constraint", inputs.constraints),
+        ("build-constraint", inputs.build_constraints),
+    ):
+        configured: list[Line] = []
+        for name in pip.get(key, "").split():
+            reader.read(name, configured)
+        lines += (line._replace(is_fixed=True) for line in configured)
+    if names and not (inputs.requirements or inputs.projects):
+        inputs.warnings.append(f"there is no requirement in {', '.join(map(_shown, names))}")
     return inputs
+
+
+def read_section(inputs: Inputs, section: Section, fetch: Fetch | None) -> None:
+    """Add some lines to `inputs`. As in pip, their paths count from the working folder."""
+    _Reader(inputs, fetch).take(section, inputs.requirements)
+
+
+def parse_lines(texts: Iterable[str], origin: str = "requirements") -> list[Line]:
+    """Requirements that were given as strings."""
+    try:
+        numbered = enumerate(texts, 1)
+        return [Line(input_lines.requirement(text), origin, number) for number, text in numbered]
+    except ValueError as error:
+        headline, *details = masked(str(error)).splitlines()
+        raise InputError(f"not a requirement: {headline}", details=details) from None
+
+
+def _shown(name: str) -> str:
+    return "stdin" if name == "-" else bare(name)
 
 
 def _is_project(name: str) -> bool:
@@ -133,69 +190,68 @@ def _read_project(inputs: Inputs, name: str, extras: Sequence[str], has_groups: 
 
 
 @cache
-def _read_once(stream: TextIO) -> bytes:
-    """One run may read its inputs again for each target."""
-    return stream.buffer.read(MAX_SIZE + 1)
+def read_stdin(stream: TextIO) -> bytes:
+    """Read standard input. One run may ask again for each of its targets."""
+    return read_stream(stream.buffer, "stdin")
 
 
 class _Reader:
-    def __init__(self, inputs: Inputs, offline: bool):
+    """Reads requirements files and those that they include. Paths in them count from `root`."""
+
+    def __init__(self, inputs: Inputs, fetch: Fetch | None, root: str = ""):
         self._inputs = inputs
-        self._offline = offline
-        self._client: Client | None = None
+        self._fetch = fetch
+        self._root = root
         self._open: list[str] = []
         self._count = 0
 
-    def close(self) -> None:
-        if self._client:
-            self._client.close()
-
     def _load(self, name: str) -> bytes:
         if name == "-":
-            return _read_once(sys.stdin)
-        if name.startswith(_REMOTE):
-            pip = settings.pip_configuration()
-            options = self._inputs.index.over(settings.pip_options(pip))
-            self._client = self._client or Client(settings.pip_network(pip, options, self._offline))
-            return self._client.get(self._client.adopt(name), {}).content
-        try:
-            with open(name, "rb") as file:
-                return file.read(MAX_SIZE + 1)
-        except OSError as error:
-            raise ValueError(f"cannot read {name}: {error.strerror}") from error
+            return read_stdin(sys.stdin)
+        if not name.startswith(_REMOTE):
+            self._inputs.files.add(os.path.realpath(name))
+            return read_bytes(name)
+        if not self._fetch:
+            raise InputError(f"{masked(name)} is on a server, and cannot be included here")
+        return read_stream(io.BytesIO(self._fetch(name, self._inputs.index)), bare(name))
 
     def read(self, name: str, into: list[Line], included_at: str = "") -> None:
         name = str(local_path(name)) if name.startswith("file:") else name
-        shown = "stdin" if name == "-" else bare(name)
-        identity = shown if name.startswith(_REMOTE) else os.path.realpath(name)
+        is_remote = name.startswith(_REMOTE)
+        identity = _shown(name) if is_remote else os.path.realpath(name)
         self._count += 1
         try:
             if identity in self._open:
-                raise ValueError(f"{shown} includes itself")
+                raise InputError(f"{_shown(name)} includes itself")
             if len(self._open) >= MAX_DEPTH or self._count > MAX_FILES:
-                raise ValueError(
+                raise InputError(
                     f"includes go past the limit of {MAX_DEPTH} deep, or {MAX_FILES} files"
                 )
-            if len(data := self._load(name)) > MAX_SIZE:
-                raise ValueError(f"{shown} is larger than the limit of {MAX_SIZE >> 20} MiB")
-        except ValueError as error:
-            raise InputError(f"{included_at}{error}") from None
+            text = decode(self._load(name))
+        except InputError as error:
+            raise InputError(f"{included_at}{bare(error.message)}", hints=error.hints) from None
         self._open.append(identity)
-        for number, text in input_lines.logical_lines(data):
-            try:
-                self._line(input_lines.expand(text), name, shown, number, into)
-            except InvalidRequirement as error:
-                raise InputError(
-                    f"{shown}:{number}: {bare(text)[:200]!r} is not a requirement",
-                    details=bare(str(error)).splitlines()[:1],
-                    hints=_hints(text),
-                ) from None
-            except ValueError as error:
-                raise InputError(f"{shown}:{number}: {bare(str(error))}") from None
+        # A server must not get to choose which of this machine's variables are sent to whom.
+        lines = input_lines.logical_lines(inert(text) if is_remote else text)
+        self.take(Section(name, list(lines)), into)
         self._open.pop()
 
-    def _line(self, text: str, name: str, shown: str, number: int, into: list[Line]) -> None:
-        inputs, where = self._inputs, f"{shown}:{number}"
+    def take(self, section: Section, into: list[Line]) -> None:
+        shown = _shown(section.file)
+        for number, text in section.lines:
+            try:
+                self._line(input_lines.expand(text), section.file, number, into)
+            except InvalidRequirement as error:
+                raise InputError(
+                    f"{shown}:{number}: {masked(text[:4000])[:200]!r} is not a requirement",
+                    details=masked(str(error).partition("\n")[0]).splitlines(),
+                    hints=_hints(text),
+                ) from None
+            except (ValueError, RecursionError) as error:
+                raise InputError(f"{shown}:{number}: {masked(str(error))}") from None
+
+    def _line(self, text: str, name: str, number: int, into: list[Line]) -> None:
+        inputs, where = self._inputs, f"{_shown(name)}:{number}"
         asked, options = input_lines.split(text)
         editable = [value for option, value in options if option == "editable"]
         hashes = [value for option, value in options if option == "hash"]
@@ -204,11 +260,11 @@ class _Reader:
         if hashes and not asked:
             raise ValueError("--hash has no requirement; end the line before it with a backslash")
         if asked or editable:
-            requirement = input_lines.requirement(asked or editable[0], bool(editable))
+            requirement = input_lines.requirement(asked or editable[0], bool(editable), self._root)
             if not requirement.name and into is not inputs.requirements:
                 raise ValueError("a constraint or an override needs a name: NAME @ URL")
             inputs.editable.update([requirement.url] if editable and requirement.url else ())
-            into.append(Line(requirement, shown, number, _digests(hashes)))
+            into.append(Line(requirement, _shown(name), number, _digests(hashes)))
         for option, value in options:
             if option == "index-url" and asked:
                 inputs.warnings.append(
@@ -218,33 +274,32 @@ class _Reader:
             if option in ("requirement", "constraint"):
                 lines = into if option == "requirement" else inputs.constraints
                 self.read(_beside(name, value), lines, f"{where}: ")
-            elif option in ("no-binary", "only-binary"):
+            elif option in _OPPOSITES:
                 inputs.restrict(option, value)
-            elif option == "all-releases" and value != ":all:":
-                names = (project for project in value.split(",") if project != ":none:")
-                inputs.constraints += (
-                    Line(Requirement(f"{n}>=0.dev0"), shown, number) for n in names
+            elif option == "prefer-binary":
+                inputs.prefer_binary = True
+            elif option == "config-settings":
+                inputs.warnings.append(
+                    f"{where}: --{option} is not kept in the lock; pass it to the installer"
                 )
-            elif option in _WITHOUT_EFFECT:
-                inputs.warnings.append(f"{where}: --{option} {_WITHOUT_EFFECT[option]}")
-            else:
+            elif option in _INDEX_OPTIONS:
                 inputs.index = _with_option(inputs.index, option, value, name)
 
 
 def _with_option(index: IndexOptions, option: str, value: str, file: str) -> IndexOptions:
-    if option == "index-url":
-        return replace(index, index_url=value)
-    if option == "find-links" and "://" not in value and os.path.exists(_beside(file, value)):
-        value = _beside(file, value)
-    return index.over(
-        IndexOptions(
-            extra_index_urls=(value,) * (option == "extra-index-url"),
-            find_links=(value,) * (option == "find-links"),
-            trusted_hosts=(value,) * (option == "trusted-host"),
-            no_index=option == "no-index",
-            pre=option in ("pre", "all-releases"),
-        )
-    )
+    match option:
+        case "index-url":
+            return replace(index, index_url=value)
+        case "extra-index-url":
+            return index.over(IndexOptions(extra_index_urls=(value,)))
+        case "find-links":
+            is_beside = "://" not in value and os.path.exists(_beside(file, value))
+            return index.over(
+                IndexOptions(find_links=(_beside(file, value) if is_beside else value,))
+            )
+        case "trusted-host":
+            return index.over(IndexOptions(trusted_hosts=(value,)))
+    return index.over(IndexOptions(no_index=option == "no-index", pre=option == "pre"))
 
 
 def _beside(file: str, name: str) -> str:

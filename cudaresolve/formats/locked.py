@@ -10,8 +10,10 @@ from typing import NamedTuple
 from packaging.markers import Marker
 from packaging.version import InvalidVersion, Version
 
-from cudaresolve.index.files import File, normalize
+from cudaresolve.dependencies import decidable
+from cudaresolve.index.files import File
 from cudaresolve.index.settings import IndexOptions
+from cudaresolve.names import normalize
 
 _EXTRA_TEST = re.compile(r'\bextra (==|!=) "([^"]*)"')
 
@@ -24,6 +26,8 @@ def parse_version(text: str | None) -> Version | None:
 
 
 class LockedPin(NamedTuple):
+    """One entry of an existing lock."""
+
     name: str
     """Normalized."""
     version: Version | None
@@ -40,10 +44,12 @@ class LockedPin(NamedTuple):
     editable: bool = False
     to_build: bool = False
     """True for the source of a GPU package that a lock of our own admits."""
+    specifier: str = ""
+    """Its version or range, as a requirements file wrote it."""
 
 
 @dataclass(frozen=True)
-class Environment:
+class Installation:
     """One installation of a lock that may cover many."""
 
     markers: Mapping[str, str]
@@ -61,12 +67,14 @@ class Environment:
         if marker is None:
             return True
         sets = {"extras": self.extras, "dependency_groups": self.groups}
-        settled = Marker(_EXTRA_TEST.sub(settle, str(marker)))
+        settled = decidable(Marker(_EXTRA_TEST.sub(settle, str(marker))))
         return settled.evaluate({**self.markers, **sets}, "lock_file")
 
 
 @dataclass(frozen=True)
 class LockFile:
+    """An existing lock, whichever tool wrote it."""
+
     tool: str
     """Its format: requirements, pylock, uv or poetry."""
     pins: tuple[LockedPin, ...]
@@ -79,6 +87,8 @@ class LockFile:
     """Whether the lock says that it is installed with --no-deps."""
     no_binary: frozenset[str] = frozenset()
     only_binary: frozenset[str] = frozenset()
+    elsewhere: bool = False
+    """Whether it has lines for other platforms too, which were left out."""
     requires_python: str | None = None
     extras: frozenset[str] = frozenset()
     groups: frozenset[str] = frozenset()

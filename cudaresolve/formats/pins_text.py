@@ -5,27 +5,37 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
-from cudaresolve.formats.inputs import read_inputs
-from cudaresolve.formats.locked import Environment, LockedPin, LockFile, parse_version
-from cudaresolve.index.files import normalize, version_in
+from cudaresolve.formats.input_lines import logical_lines, revealed
+from cudaresolve.formats.inputs import Fetch, Inputs, Section, read_section
+from cudaresolve.formats.locked import Installation, LockedPin, LockFile, parse_version
+from cudaresolve.formats.requirements_lock import ALSO
+from cudaresolve.index.files import filename_of, version_in
+from cudaresolve.names import normalize
 from cudaresolve.resolve.request import Line
 
 _ENTRY = re.compile(r"^(\w[\w.-]*).*\n((?:[ \t].*\n?)*)", re.MULTILINE)
 _ASKED = re.compile(r"#.* (-r |\((\S*/)?(pyproject\.toml|setup\.py|setup\.cfg))")
 
 
-def read_requirements(path: Path, text: str, environment: Environment | None) -> LockFile:
-    inputs = read_inputs([str(path)])
-    pins = (_pin(line, line.requirement.url in inputs.editable) for line in inputs.requirements)
+def read_requirements(
+    path: Path, text: str, installation: Installation | None, fetch: Fetch | None
+) -> LockFile:
+    """The pins of a requirements file, with those that a lock of our own installs apart."""
+    apart = ALSO.findall(text) if text.startswith("# cudaresolve ") else []
+    lines = list(logical_lines("\n".join([text, *apart])))
+    inputs = Inputs()
+    read_section(inputs, Section(str(path), lines), fetch)
+    pins = [_pin(line, line.requirement.url in inputs.editable) for line in inputs.requirements]
+    here = tuple(pin for pin in pins if not installation or installation.allows(pin.marker))
     return LockFile(
         "requirements",
-        tuple(pin for pin in pins if not environment or environment.allows(pin.marker)),
+        here,
         frozenset(_roots(text)),
         inputs.index,
-        no_binary=frozenset(inputs.no_binary),
-        only_binary=frozenset(inputs.only_binary),
+        no_binary=frozenset(inputs.named["no-binary"]),
+        only_binary=frozenset(inputs.named["only-binary"]),
+        elsewhere=len(here) < len(pins),
     )
 
 
@@ -38,8 +48,9 @@ def _pin(line: Line, editable: bool) -> LockedPin:
     url, marker = line.requirement.url, line.requirement.marker
     if not url:
         exact = (s.version for s in line.requirement.specifier if s.operator in ("==", "==="))
-        return LockedPin(line.name, parse_version(next(exact, None)), line.hashes, None, marker)
-    filename = unquote(urlsplit(url).path.rstrip("/").rpartition("/")[2])
+        version, written = parse_version(next(exact, None)), str(line.requirement.specifier)
+        return LockedPin(line.name, version, line.hashes, None, marker, specifier=written)
+    filename = filename_of(revealed(url))
     name = line.name or normalize(filename)
     hashes = line.hashes or frozenset(re.findall(r"[#&]sha256=([0-9a-f]{64})", url))
     version = parse_version(version_in(filename, name))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -11,9 +12,13 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from packaging.markers import Marker
 from packaging.version import Version
 
+from cudaresolve.compat import rules
+from cudaresolve.dependencies import reach
 from cudaresolve.errors import IncompatibleError, InputError
-from cudaresolve.formats.locked import Environment, LockedPin, LockFile
-from cudaresolve.index.files import File, normalize
+from cudaresolve.files import read_toml
+from cudaresolve.formats.locked import Installation, LockedPin, LockFile
+from cudaresolve.index.files import File
+from cudaresolve.names import normalize
 
 Table = dict[str, Any]
 
@@ -53,24 +58,24 @@ def _hashes(files: Iterable[File]) -> frozenset[str]:
     return frozenset(file.sha256 for file in files if file.sha256)
 
 
-def _check_covers(path: Path, markers: list[str], environment: Environment | None) -> None:
-    if environment and not environment.allows(_any_of(markers)):
+def _check_covers(path: Path, markers: list[str], installation: Installation | None) -> None:
+    if installation and not installation.allows(_any_of(markers)):
         details = [f"it is for {marker}" for marker in markers[:4]]
         raise IncompatibleError(f"{path} does not cover the target's system", details=details)
 
 
-def read_pylock(table: Table, path: Path, environment: Environment | None) -> LockFile:
+def read_pylock(table: Table, path: Path, installation: Installation | None) -> LockFile:
     from packaging.pylock import Pylock, PylockValidationError
 
     try:
         Pylock.from_dict(table)
     except PylockValidationError as error:
         raise InputError(f"{path} is not a valid pylock.toml: {error}") from error
-    _check_covers(path, table.get("environments", []), environment)
+    _check_covers(path, table.get("environments", []), installation)
     defaults = frozenset(table.get("default-groups", ()))
     pins = [_pylock_pin(package, path.parent) for package in table["packages"]]
-    if environment:
-        chosen = replace(environment, groups=environment.groups | defaults)
+    if installation:
+        chosen = replace(installation, groups=installation.groups | defaults)
         pins = [pin for pin in pins if chosen.allows(pin.marker)]
     return LockFile(
         "pylock",
@@ -101,13 +106,13 @@ def _pylock_pin(package: Table, folder: Path) -> LockedPin:
     return LockedPin(package["name"], _version(package), _hashes(files), url, marker, files, index)
 
 
-def read_uv(table: Table, path: Path, environment: Environment | None) -> LockFile:
+def read_uv(table: Table, path: Path, installation: Installation | None) -> LockFile:
     if table["version"] != 1:
         raise InputError(
             f"{path} is a uv.lock of version {table['version']}, and only 1 is known",
             hints=["check the output of `uv export --format pylock.toml` instead"],
         )
-    _check_covers(path, table.get("supported-markers", []), environment)
+    _check_covers(path, table.get("supported-markers", []), installation)
     packages, manifest = table.get("package", []), table.get("manifest", {})
     own = [p for p in packages if "." in (p["source"].get("editable"), p["source"].get("virtual"))]
     members = [p for p in packages if p["name"] in manifest.get("members", ())]
@@ -117,8 +122,10 @@ def read_uv(table: Table, path: Path, environment: Environment | None) -> LockFi
     for project in [*projects, *members]:
         lists = [*_uv_extras(project).values(), *_uv_groups(project).values()]
         roots |= {e["name"] for edges in [project.get("dependencies", ()), *lists] for e in edges}
-    if environment and (projects or stated):
-        packages = _uv_installed(packages, projects, stated, environment)
+    if installation and (projects or stated):
+        defaults = _uv_default_groups(path, projects)
+        chosen = replace(installation, groups=installation.groups | defaults)
+        packages = _uv_installed(packages, projects, stated, chosen)
     return LockFile(
         "uv",
         tuple(
@@ -131,6 +138,18 @@ def read_uv(table: Table, path: Path, environment: Environment | None) -> LockFi
     )
 
 
+def _project_beside(path: Path) -> Table:
+    """The pyproject.toml of a lock, which alone says some of what its tool would install."""
+    project = path.with_name("pyproject.toml")
+    return read_toml(project) if project.is_file() else {}
+
+
+def _uv_default_groups(path: Path, projects: list[Table]) -> set[str]:
+    stated = _project_beside(path).get("tool", {}).get("uv", {}).get("default-groups", ["dev"])
+    every = {name for project in projects for name in _uv_groups(project)}
+    return every if stated == "all" else set(map(normalize, stated))
+
+
 def _uv_extras(package: Table) -> Table:
     return dict(package.get("optional-dependencies", {}))
 
@@ -140,10 +159,10 @@ def _uv_groups(package: Table) -> Table:
 
 
 def _uv_installed(
-    packages: list[Table], projects: list[Table], stated: list[Table], environment: Environment
+    packages: list[Table], projects: list[Table], stated: list[Table], installation: Installation
 ) -> list[Table]:
     """uv keeps markers on the edges of its graph, so what `uv sync` installs takes a walk."""
-    groups = environment.groups | {"dev"}
+    groups = installation.groups
     by_name: dict[str, list[Table]] = {}
     for package in packages:
         by_name.setdefault(package["name"], []).append(package)
@@ -151,32 +170,31 @@ def _uv_installed(
     active = [
         f"{kind}-{len(project['name'])}-{project['name']}-{name}"
         for project in projects
-        for kind, names in (("extra", environment.extras), ("group", groups))
+        for kind, names in (("extra", installation.extras), ("group", groups))
         for name in names
     ]
-    todo = [{**edge, "extra": edge.get("extras", ())} for edge in stated]
+    starts = [{**edge, "extra": edge.get("extras", ())} for edge in stated]
     for project in projects:
-        todo.append({"name": project["name"], "extra": environment.extras})
-        todo += [edge for name in groups for edge in _uv_groups(project).get(name, ())]
-    seen: set[tuple[int, str]] = set()
-    while todo:
-        edge = todo.pop()
-        if not environment.allows(_marker(edge.get("marker")), active):
-            continue
-        found = [
-            package
-            for package in by_name[edge["name"]]
-            if all(package.get(key) == edge[key] for key in ("version", "source") if key in edge)
-        ]
-        if len(found) > 1:
-            found = [p for p in found if environment.allows(_uv_marker(p), active)]
-        for package in found:
-            for extra in ("", *edge.get("extra", ())):
-                if (id(package), extra) not in seen:
-                    seen.add((id(package), extra))
-                    lists = {"": package.get("dependencies", ()), **_uv_extras(package)}
-                    todo += lists.get(extra, ())
-    return [package for package in packages if (id(package), "") in seen]
+        starts.append({"name": project["name"], "extra": installation.extras})
+        starts += [edge for name in groups for edge in _uv_groups(project).get(name, ())]
+    by_id = {id(package): package for package in packages}
+
+    def led_to(edges: Iterable[Table]) -> Iterator[tuple[int, str]]:
+        for edge in (e for e in edges if installation.allows(_marker(e.get("marker")), active)):
+            keys = [key for key in ("version", "source") if key in edge]
+            found = [p for p in by_name[edge["name"]] if all(p.get(k) == edge[k] for k in keys)]
+            if len(found) > 1:
+                found = [p for p in found if installation.allows(_uv_marker(p), active)]
+            yield from ((id(p), extra) for p in found for extra in ("", *edge.get("extra", ())))
+
+    def children(part: tuple[int, str]) -> Iterator[tuple[int, str]]:
+        package, extra = by_id[part[0]], part[1]
+        return led_to(
+            _uv_extras(package).get(extra, ()) if extra else package.get("dependencies", ())
+        )
+
+    reached = set(reach(led_to(starts), children))
+    return [package for package in packages if (id(package), "") in reached]
 
 
 def _uv_marker(package: Table) -> Marker | None:
@@ -211,16 +229,16 @@ def _uv_pin(package: Table, folder: Path) -> LockedPin:
     )
 
 
-def read_poetry(table: Table, path: Path, environment: Environment | None) -> LockFile:
+def read_poetry(table: Table, path: Path, installation: Installation | None) -> LockFile:
     packages, metadata = table.get("package", []), table["metadata"]
     marked = any("groups" in package for package in packages)
-    if environment and not marked:
-        packages = _poetry_installed(packages, table.get("extras", {}), environment)
+    if installation and not marked:
+        packages = _poetry_installed(packages, table.get("extras", {}), path, installation)
     pins = [_poetry_pin(package, metadata, path.parent) for package in packages]
     python = metadata.get("python-versions", "*")
     return LockFile(
         "poetry",
-        tuple(pin for pin in pins if not environment or environment.allows(pin.marker)),
+        tuple(pin for pin in pins if not installation or installation.allows(pin.marker)),
         requires_python=python,
         extras=frozenset(map(normalize, table.get("extras", ()))),
         groups=frozenset(name for package in packages for name in package.get("groups", ())),
@@ -234,24 +252,53 @@ def _poetry_edges(package: Table) -> Iterator[tuple[str, Table]]:
 
 
 def _poetry_installed(
-    packages: list[Table], extras: Table, environment: Environment
+    packages: list[Table], extras: Table, path: Path, installation: Installation
 ) -> list[Table]:
-    """Before Poetry 2, markers are on the edges alone, and the roots are not recorded."""
-    required = {name for package in packages for name, _ in _poetry_edges(package)}
-    wanted = {normalize(p["name"]) for p in packages if not p.get("optional")} - required
-    for extra, names in extras.items():
-        wanted |= set(map(normalize, names)) if normalize(extra) in environment.extras else set()
-    todo = list(wanted)
-    while todo:
-        current = todo.pop()
-        for package in (p for p in packages if normalize(p["name"]) == current):
+    """Before Poetry 2, markers are on the edges alone, and the lock does not record its roots."""
+    by_name: dict[str, list[Table]] = {}
+    for package in packages:
+        by_name.setdefault(normalize(package["name"]), []).append(package)
+
+    def children(name: str, anywhere: bool = False) -> Iterator[str]:
+        for package in by_name.get(name, ()):
             # An edge of an extra is listed only where something asked for that extra.
             active = [normalize(extra) for extra in package.get("extras", ())]
-            for name, edge in _poetry_edges(package):
-                if name not in wanted and environment.allows(_marker(edge.get("markers")), active):
-                    wanted.add(name)
-                    todo.append(name)
+            for child, edge in _poetry_edges(package):
+                if anywhere or installation.allows(_marker(edge.get("markers")), active):
+                    yield child
+
+    plain = {normalize(package["name"]) for package in packages if not package.get("optional")}
+    chosen = {
+        normalize(n)
+        for e, names in extras.items()
+        if normalize(e) in installation.extras
+        for n in names
+    }
+    roots = _poetry_roots(path, installation)
+    if roots is None:
+        # What nothing requires is a root. So may be a ring of packages that require each other.
+        everywhere = partial(children, anywhere=True)
+        roots = plain - {child for name in by_name for child in everywhere(name)}
+        roots |= plain - set(reach(roots, everywhere))
+        # Another's dependency on a different system may be a root too, and GPU packages must not
+        # be missed. NVIDIA's libraries are hardly ever asked for by name.
+        roots |= {name for name in plain if rules.rules_for(name, None, "").must_hold}
+    wanted = set(reach(roots & plain | chosen, children))
     return [package for package in packages if normalize(package["name"]) in wanted]
+
+
+def _poetry_roots(path: Path, installation: Installation) -> set[str] | None:
+    """What the project beside the lock requires here. None where there is no such project."""
+    poetry = _project_beside(path).get("tool", {}).get("poetry", {})
+    groups = [group for group in poetry.get("group", {}).values() if not group.get("optional")]
+    tables = [poetry, {"dependencies": poetry.get("dev-dependencies", {})}, *groups]
+    edges = [(name, edge) for table in tables for name, edge in _poetry_edges(table)]
+    here = installation.markers["sys_platform"]
+    return {
+        name
+        for name, edge in edges
+        if installation.allows(_marker(edge.get("markers"))) and edge.get("platform", here) == here
+    } or None
 
 
 def _poetry_pin(package: Table, metadata: Table, folder: Path) -> LockedPin:

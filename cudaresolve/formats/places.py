@@ -9,8 +9,8 @@ from typing import NamedTuple
 from urllib.parse import parse_qs, quote, urlsplit
 
 from cudaresolve.errors import InputError
-from cudaresolve.index.credentials import VARIABLE, bare, inert, without_credentials
-from cudaresolve.index.remote import local_path
+from cudaresolve.net.credentials import HIDDEN, VARIABLE, bare, inert, without_credentials
+from cudaresolve.net.remote import local_path
 from cudaresolve.resolve.result import Pin
 
 _VCS = re.compile(r"(git|hg|svn|bzr)\+(.+?)(?:@([^@/]+))?")
@@ -19,6 +19,15 @@ _PLAIN_PATH = re.compile(r"[\w./+-]+", re.ASCII)
 
 def safe_url(url: str) -> str:
     """Free of secrets, and of all that could end a word or start a marker. Variables stay."""
+    if HIDDEN.search(url):
+        raise InputError(
+            f"this lock would hold {HIDDEN.sub('...', bare(url))}, whose path may be secret",
+            details=["that path comes from a variable, or from pip's configuration"],
+            hints=[
+                "write a requirements lock, which names no address",
+                "or, if the path is no secret, give the index with --index-url",
+            ],
+        )
     parts = VARIABLE.split(without_credentials(url))
     return "".join(
         f"${{{part}}}" if number % 2 else quote(part, safe="%/:?#[]@!$&()*+,=", errors="replace")
@@ -57,6 +66,8 @@ def path_word(path: str) -> str:
 
 
 class Place(NamedTuple):
+    """The address of one file of a pin, taken apart."""
+
     url: str
     """Without its fragment. For a repository, without the kind and the commit."""
     sha256: str | None = None
@@ -72,8 +83,8 @@ class Place(NamedTuple):
         url, _, fragment = own.partition("#")
         subdirectory = parse_qs(fragment).get("subdirectory", [None])[0]
         if vcs := _VCS.fullmatch(url):
-            return cls(safe_url(vcs[2]), None, subdirectory, vcs[1], vcs[3])
-        return cls(safe_url(url), file.sha256, subdirectory)
+            return cls(vcs[2], None, subdirectory, vcs[1], vcs[3])
+        return cls(url, file.sha256, subdirectory)
 
     def path(self, folder: Path) -> str | None:
         """For a local file or folder: its path from `folder`."""
@@ -87,9 +98,11 @@ class Place(NamedTuple):
         if path := self.path(Path.cwd()):
             url = _file_url(path)
         elif self.vcs:
-            url = f"{self.vcs}+{self.url}" + (f"@{safe_url(self.commit)}" if self.commit else "")
+            url = f"{self.vcs}+{safe_url(self.url)}" + (
+                f"@{safe_url(self.commit)}" if self.commit else ""
+            )
         else:
-            url = self.url
+            url = safe_url(self.url)
         parts = [f"sha256={self.sha256}"] if with_hash and self.sha256 else []
         if self.subdirectory and (self.sha256 or not path):
             parts.append(f"subdirectory={quote(self.subdirectory)}")
@@ -101,3 +114,8 @@ def bound_requirement(pin: Pin) -> str:
     place = Place.of(pin)
     folder = None if place.sha256 else place.path(Path.cwd())
     return path_word(folder) if folder else f"{pin.name} @ {place.reference(with_hash=True)}"
+
+
+def as_words(pin: Pin) -> list[str]:
+    """A pin as an installer's arguments, with -e where it is editable."""
+    return ["-e", bound_requirement(pin)] if pin.editable else [bound_requirement(pin)]

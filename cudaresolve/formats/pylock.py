@@ -5,14 +5,19 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from cudaresolve.binaries.facts import dotted
+from cudaresolve.files import FileKind, toml_keys
 from cudaresolve.formats import requirements_lock
 from cudaresolve.formats.places import Place, literal_url
+from cudaresolve.formats.requirements_lock import is_ours
 from cudaresolve.resolve.result import Lock, Pin
 from cudaresolve.target import profile
 from cudaresolve.target.host import Host
+from cudaresolve.versions import dotted
 
 Table = dict[str, Any]
+KIND = FileKind(
+    "a pylock.toml", lambda text: is_ours(text, "lock") or "lock-version" in toml_keys(text)
+)
 
 
 def environment(host: Host) -> str:
@@ -53,11 +58,16 @@ def _package(pin: Pin, folder: Path) -> Table:
         {
             "name": pin.name,
             # The standard forbids a version for a source tree, where it could change.
-            "version": place.sha256 and str(pin.version),
+            "version": place.sha256 and not _has_two_versions(pin) and str(pin.version),
             **_source(pin, place, folder),
             "tool": {"cudaresolve": _given(own)},
         }
     )
+
+
+def _has_two_versions(pin: Pin) -> bool:
+    """Whether a wheel's name has a label that its metadata lacks. pip takes such a one by URL."""
+    return bool(pin.metadata and pin.version.local and "+" not in pin.metadata.version)
 
 
 def _source(pin: Pin, place: Place, folder: Path) -> Table:
@@ -76,11 +86,11 @@ def _source(pin: Pin, place: Place, folder: Path) -> Table:
     if not place.sha256:
         return {"directory": _given({"path": place.path(folder), "editable": pin.editable})}
     file = pin.files[0]
-    if file.is_wheel:
+    if file.is_wheel and not _has_two_versions(pin):
         places = (Place.of(pin, number) for number in range(len(pin.files)))
         named = zip(pin.files, places, strict=True)
         return {"wheels": [{"name": f.filename, **_file(p, folder)} for f, p in named]}
-    if pin.by_url or not _is_standard_sdist(pin):
+    if file.is_wheel or pin.by_url or not _is_standard_sdist(pin):
         return {"archive": _given(_file(place, folder) | inner)}
     return {"sdist": {"name": file.filename, **_file(place, folder)}}
 

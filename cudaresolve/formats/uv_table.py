@@ -8,7 +8,7 @@ from typing import Any
 
 from cudaresolve.data import parse_toml
 from cudaresolve.errors import InputError
-from cudaresolve.files import read_toml
+from cudaresolve.files import FileKind, read_bytes, read_toml
 from cudaresolve.formats import requirements_lock
 from cudaresolve.formats.places import Place, literal_url
 from cudaresolve.formats.pylock import environment
@@ -18,6 +18,7 @@ from cudaresolve.resolve.result import Lock, Pin
 
 _END = "# end of cudaresolve's uv settings"
 BLOCK = re.compile(rf"^# cudaresolve uv settings, .*?^{_END}\r?$\n?", re.MULTILINE | re.DOTALL)
+SETTINGS = FileKind("a file of our uv settings", lambda text: bool(BLOCK.fullmatch(text)))
 CONSTRAINT = re.compile(r'"([\w.-]+)==([\w.!+]+)"')
 
 
@@ -65,7 +66,7 @@ def dumps(lock: Lock, command: str | None, filename: str, steering: Steering) ->
 def merged(path: Path, block: str) -> str:
     """The text of a pyproject.toml, with `block` in place of the earlier one or at the end."""
     read_toml(path)
-    project = path.read_bytes().decode()
+    project = read_bytes(path).decode(errors="replace")
     newline = "\r\n" if "\r\n" in project else "\n"
     block = block.replace("\n", newline)
     text, count = BLOCK.subn(lambda _: block, project, count=1)

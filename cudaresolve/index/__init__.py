@@ -1,1 +1,1 @@
-"""Index pages, metadata, HTTP and credentials. Nothing here knows about CUDA."""
+"""What the sources list: pages, files and wheels' metadata."""

@@ -5,16 +5,21 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple, Protocol
+from urllib.parse import unquote, urlsplit
 
 from packaging.version import Version
+
+from cudaresolve.names import normalize
 
 _SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+!-]*")
 _SDIST = re.compile(r"(.+?)\.(?:tar\.gz|zip|tar\.bz2|tgz|tar\.xz)")
 
 
 class File(NamedTuple):
+    """A wheel, an sdist, a repository or a folder, as a source lists it."""
+
     filename: str
     url: str
     sha256: str | None = None
@@ -37,14 +42,20 @@ class File(NamedTuple):
         return "-".join(self.filename[:-4].rsplit("-", 3)[1:])
 
     @property
+    def is_variant(self) -> bool:
+        """Whether a wheel's name ends in a variant label (PEP 817), after its tags."""
+        parts = self.filename.split("-") if self.is_wheel else []
+        return len(parts) == 7 or (len(parts) == 6 and not parts[2][:1].isdigit())
+
+    @property
     def is_pure(self) -> bool:
+        """Whether a wheel's tags say that it is for any platform."""
         return self.filename.endswith("-any.whl")
 
 
-@cache
-def normalize(name: str) -> str:
-    """A project's name as PEP 503 spells it."""
-    return re.sub(r"[-_.]+", "-", name).lower()
+def filename_of(url: str) -> str:
+    """The last part of a URL's path."""
+    return unquote(urlsplit(url).path.rstrip("/").rpartition("/")[2])
 
 
 def version_in(filename: str, project: str) -> str | None:
@@ -53,7 +64,7 @@ def version_in(filename: str, project: str) -> str | None:
         return None
     if filename.endswith(".whl"):
         parts = filename.split("-")
-        return parts[1] if len(parts) in (5, 6) and normalize(parts[0]) == project else None
+        return parts[1] if len(parts) in (5, 6, 7) and normalize(parts[0]) == project else None
     stem = _SDIST.fullmatch(filename)
     if stem and normalize(stem[1][: len(project) + 1]) == f"{project}-":
         return stem[1][len(project) + 1 :]
@@ -81,4 +92,21 @@ class Release:
 
     @cached_property
     def files(self) -> list[File]:
+        """Its files, which are parsed from the page only when they are first asked for."""
         return self.load()
+
+    @cached_property
+    def day(self) -> str | None:
+        """The day on which its first file was uploaded, where its source says."""
+        return min((file.uploaded[:10] for file in self.files if file.uploaded), default=None)
+
+
+@dataclass(eq=False)
+class Location:
+    """The source of a release that no index lists."""
+
+    url: str
+
+    def releases(self, project: str) -> list[Release]:
+        """It offers nothing to a search."""
+        return []

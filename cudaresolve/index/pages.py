@@ -12,19 +12,21 @@ import marshal
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import urljoin, urlsplit
 
 import lz4.block
 
 from cudaresolve.cache import Cache
-from cudaresolve.index.credentials import Credentials
-from cudaresolve.index.http import Client, NetworkError, is_framed
-from cudaresolve.index.remote import local_path
+from cudaresolve.names import normalize
+from cudaresolve.net.credentials import origin
+from cudaresolve.net.http import Client, NetworkError, Response
+from cudaresolve.net.remote import local_path
 
 if TYPE_CHECKING:
-    import requests
+    from cudaresolve.index.links import LinksPage
 
 ACCEPT = (
     "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2,"
@@ -33,7 +35,7 @@ ACCEPT = (
 _BEGUN = re.compile(rb"<html", re.IGNORECASE)
 _ENDED = re.compile(rb"</html>|\}\s*$", re.IGNORECASE)
 # A wheel, and the files after it that are alike up to the second hyphen; or else any one line.
-_RUN = re.compile(r"([^-\n]+-[^-\n]+-)(?:[^-\n]+-){2,3}[^-\n]+\.whl\n(?:\1.*\n)*|.*\n")
+_RUN = re.compile(r"([^-\n]+-[^-\n]+-)(?:[^-\n]+-){2,4}[^-\n]+\.whl\n(?:\1.*\n)*|.*\n")
 
 Row = list[Any]
 """The fields of a `File`, with its URL as the page spelled it."""
@@ -42,6 +44,8 @@ Run = tuple[str, bytes]
 
 
 class Page(NamedTuple):
+    """One list of files, with what it takes to tell whether the list is still current."""
+
     base: str
     """The URL that its links are relative to."""
     runs: list[Run]
@@ -49,6 +53,7 @@ class Page(NamedTuple):
     fresh_until: float = 0
 
     def rows(self, runs: Sequence[Run]) -> list[Row]:
+        """Parse some of its runs."""
         try:
             texts = b",".join(lz4.block.decompress(packed) for _, packed in runs)
             return [_row(entry) for entry in json.loads(b"[%b]" % texts)]
@@ -68,8 +73,8 @@ class Pages:
         page = self.fetch(url)
         return page.base, page.rows(page.runs)
 
-    def fetch(self, url: str) -> Page:
-        """An empty page for a 404."""
+    def fetch(self, url: str, project: str | None = None) -> Page:
+        """Fetch a list of files, which is empty for a 404. `project` is whose it should be."""
         if url.startswith("file:"):
             return self._read_local(url)
         stored = self._cache.get_bytes("page", url)
@@ -83,9 +88,9 @@ class Pages:
             if error.status not in (404, 410):
                 raise
             return self.note_missing(url)
-        if not page or response.status_code != 304:
-            page = Page(response.url, self._runs(url, response), response.headers.get("ETag"))
-            if not is_framed(response) and not _ENDED.search(response.content[-200:]):
+        if not page or response.status != 304:
+            page = self._answered(url, response, project)
+            if not response.is_framed and not _ENDED.search(response.content[-200:]):
                 return page  # It may have been cut short, so it is not kept.
         lifetime = _lifetime(response.headers.get("Cache-Control", ""))
         return self._keep(url, page._replace(fresh_until=time.time() + lifetime))
@@ -98,34 +103,32 @@ class Pages:
         self._cache.put_bytes("page", url, marshal.dumps(tuple(page), 4))
         return page
 
-    def _runs(self, url: str, response: requests.Response) -> list[Run]:
-        body = response.content
-        is_json = "json" in response.headers.get("Content-Type", "")
-        if not (is_json or is_framed(response) or _ENDED.search(body)) and _BEGUN.search(body):
+    def _answered(self, url: str, response: Response, project: str | None) -> Page:
+        body, base, etag = response.content, response.url, response.headers.get("ETag")
+        conceal = partial(self.client.credentials.conceal, reached_by=url)
+        if "json" in response.headers.get("Content-Type", ""):
+            try:
+                name, runs = _cut(body, conceal, has_secrets="${" in url)
+            except (ValueError, LookupError, TypeError, RecursionError) as error:
+                raise _invalid(url, error) from error
+            if project and normalize(name or project) != project:
+                raise _not_the_page(url, response, project)
+            return Page(base, runs, etag)
+        if not (response.is_framed or _ENDED.search(body)) and _BEGUN.search(body):
             raise NetworkError(f"cannot fetch {url}: the answer ended early")
-        return self._parse(url, body, is_json)
-
-    def _parse(self, url: str, body: bytes, is_json: bool) -> list[Run]:
-        credentials = self.client.credentials
-        try:
-            if is_json and (runs := _cut(body, credentials)) is not None:
-                return runs
-            if is_json:
-                entries = json.loads(body)["files"]
-            else:
-                from mousebender.simple import from_project_details_html
-
-                entries = from_project_details_html(body.decode(errors="replace"), "")["files"]
-            return _runs_of([{**e, "url": credentials.conceal(e["url"])} for e in entries])
-        except Exception as error:  # mousebender's errors share no base class.
-            raise _invalid(url, error) from error
+        links = _links(url, body)
+        if _is_something_else(links, project, was_moved=_was_moved(url, base)):
+            raise _not_the_page(url, response, project)
+        entries = [{**entry, "url": conceal(entry["url"])} for entry in links.entries]
+        return Page(urljoin(base, conceal(links.base or "")), _runs_of(entries), etag)
 
     def _read_local(self, url: str) -> Page:
         path = local_path(url)
         page = path / "index.html" if path.is_dir() else path
         try:
             if page.is_file():
-                return Page(page.as_uri(), self._parse(url, page.read_bytes(), False))
+                links = _links(url, page.read_bytes())
+                return Page(urljoin(page.as_uri(), links.base or ""), _runs_of(links.entries))
             entries = [
                 {"filename": p.name, "url": p.as_uri(), "hashes": {}, "size": p.stat().st_size}
                 for p in (sorted(path.iterdir()) if path.is_dir() else [])
@@ -139,6 +142,42 @@ def _invalid(url: str, error: Exception) -> NetworkError:
     return NetworkError(f"{url} is not a valid index page ({error!r})")
 
 
+def _links(url: str, body: bytes) -> LinksPage:
+    from cudaresolve.index.links import LinksPage
+
+    try:
+        return LinksPage(body.decode(errors="replace"))
+    except AssertionError as error:  # This is how html.parser reports a broken declaration.
+        raise _invalid(url, error) from error
+
+
+def _was_moved(asked: str, answered: str) -> bool:
+    """Whether a redirect led to a page of another name."""
+    first, second = (urlsplit(url).path.removesuffix("index.html") for url in (asked, answered))
+    return first.rstrip("/").rpartition("/")[2] != second.rstrip("/").rpartition("/")[2]
+
+
+def _is_something_else(links: LinksPage, project: str | None, *, was_moved: bool) -> bool:
+    """Whether a page with status 200 is no list of files, as a sign-in page is not."""
+    names = [normalize(entry["filename"]) for entry in links.entries]
+    if project is None:
+        has_files = any(name.endswith(("-whl", "-tar-gz", "-zip")) for name in names)
+        return not has_files and (was_moved or (links.is_interactive and not names))
+    if any(name.startswith(f"{project}-") for name in names):
+        return False
+    # A project may have no files. Its page then says its name, or nothing.
+    is_blank = not links.words or project in map(normalize, links.words)
+    return was_moved or links.is_interactive or not is_blank
+
+
+def _not_the_page(url: str, response: Response, project: str | None) -> NetworkError:
+    what = f"the page of {project}" if project else "a list of files"
+    return NetworkError(
+        f"{url} answered with something other than {what}",
+        hint=f"if {origin(response.url)} wants you to sign in, renew the login for that index",
+    )
+
+
 def _lifetime(cache_control: str) -> int:
     found = re.search(r"\bmax-age=(\d+)", cache_control)
     return min(int(found[1]), 600) if found and "no-" not in cache_control else 0
@@ -150,18 +189,19 @@ def _decoder(field: str | None) -> Callable[[bytes], Any]:
     import msgspec
 
     entry = msgspec.defstruct("Entry", [(field, str)], gc=False) if field else msgspec.Raw
-    page = msgspec.defstruct("Page", [("files", GenericAlias(list, entry))])
+    page = msgspec.defstruct("Page", [("files", GenericAlias(list, entry)), ("name", str, "")])
     return msgspec.json.Decoder(page).decode
 
 
-def _cut(body: bytes, credentials: Credentials) -> list[Run] | None:
-    """The runs as the server wrote them. None where a link may have to be changed first."""
+def _cut(body: bytes, conceal: Callable[[str], str], *, has_secrets: bool) -> tuple[str, list[Run]]:
+    """The project that a JSON page names, and its runs. Most stay as the server wrote them."""
+    named = _decoder("filename")(body)
     suspect = b"@" in body or b"$" in body or b"\\" in body
     links = "".join([entry.url for entry in _decoder("url")(body).files]) if suspect else ""
-    if credentials.may_conceal(links):
-        return None
-    names = [entry.filename for entry in _decoder("filename")(body).files]
-    return _join(names, _decoder(None)(body).files)
+    if has_secrets or "@" in links or "$" in links:
+        entries = [{**entry, "url": conceal(entry["url"])} for entry in json.loads(body)["files"]]
+        return named.name, _runs_of(entries)
+    return named.name, _join([entry.filename for entry in named.files], _decoder(None)(body).files)
 
 
 def _runs_of(entries: Sequence[Mapping[str, Any]]) -> list[Run]:

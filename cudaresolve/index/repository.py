@@ -4,28 +4,28 @@ from __future__ import annotations
 
 import hashlib
 import re
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+import zipfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 from cudaresolve.binaries.archive import Archive
 from cudaresolve.cache import Cache
 from cudaresolve.errors import ArchiveError
-from cudaresolve.index.files import File, Release, Source, version_in
-from cudaresolve.index.http import CONNECTIONS, Client, NetworkError, is_framed
-from cudaresolve.index.metadata import Metadata
-from cudaresolve.index.remote import archive_at
-from cudaresolve.index.sdists import SourceInfo, survey
-from cudaresolve.index.workers import Workers
+from cudaresolve.index.files import File, Release, Source
+from cudaresolve.metadata import Metadata
+from cudaresolve.net.http import CONNECTIONS, Client, NetworkError
+from cudaresolve.net.remote import archive_at
+from cudaresolve.net.workers import Once, Workers
 
-if TYPE_CHECKING:
-    from cudaresolve.index.trees import Tree
-
-_T = TypeVar("_T")
 _SMALL_WHEEL = 1_000_000
-_LIBRARY = re.compile(r"\.(so(\.[\d.]+)?|dll|pyd|cubin|fatbin)$")
+_SMALLEST_BINARY = 256
+_SUSPECT = re.compile(
+    r"\.(so(\.[\d.]+)?|dll|pyd|exe|bin|out|cubin|fatbin|ptx|ltoir|cu|a|o|lib|obj"
+    r"|zip|whl|tar|tgz|gz|xz|bz2|zst|lz4)$"
+)
+_INERT_ENDING = re.compile(r"\.(?!x86|aarch|linux|elf|run)[A-Za-z][\w~-]{0,15}$")
+_INERT_NAME = re.compile(r"\.dist-info/|(^|/)([A-Z][A-Z_-]+|Makefile|Dockerfile)$")
 
 
 @contextmanager
@@ -37,32 +37,37 @@ def naming(file: File) -> Iterator[None]:
         raise ArchiveError(f"cannot read {file.filename}: {error.message}") from error
 
 
+def _is_suspect(member: zipfile.ZipInfo) -> bool:
+    """Whether a member may hold GPU code. A program often has no ending at all."""
+    name = member.filename
+    if _SUSPECT.search(name):
+        return True
+    is_inert = _INERT_ENDING.search(name) or _INERT_NAME.search(name)
+    return not is_inert and member.file_size >= _SMALLEST_BINARY
+
+
 class Repository:
-    """Each question is asked once, whichever thread asks first."""
+    """The releases that the sources list, and what wheels say of themselves.
 
-    def __init__(self, sources: Sequence[Source], client: Client, cache: Cache):
+    `homes` ties projects to one source each. With `first_match`, any other project is taken from
+    the first source that has it, as uv does.
+    """
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        client: Client,
+        cache: Cache,
+        homes: Mapping[str, Source] | None = None,
+        first_match: bool = False,
+    ):
         self.sources = list(sources)
+        self.homes = homes or {}
         self.client = client
+        self._first_match = first_match
         self._cache = cache
-        self._lock = threading.Lock()
-        self._answers: dict[object, Future[Any]] = {}
+        self._once = Once()
         self._pool = Workers(CONNECTIONS)
-        self._scratch = ExitStack()
-        self.may_leave_isolation: set[str] = set()
-        """Projects and URLs whose source may be built with the packages that the user has."""
-
-    def _once(self, key: object, work: Callable[[], _T]) -> _T:
-        mine: Future[_T] | None = None
-        with self._lock:
-            if key not in self._answers:
-                mine = self._answers[key] = Future()
-            answer: Future[_T] = self._answers[key]
-        if mine:
-            try:
-                mine.set_result(work())
-            except BaseException as error:
-                mine.set_exception(error)
-        return answer.result()
 
     def in_background(self, work: Callable[[], object]) -> None:
         """Warm up an answer. Its failure is raised only to a caller that really needs it."""
@@ -70,10 +75,13 @@ class Repository:
             self._pool.submit(work)
 
     def releases(self, project: str) -> list[Release]:
-        """Newest first; for one version, in the order of the sources."""
+        """A project's releases, newest first; for one version, in the order of the sources."""
 
         def merge() -> list[Release]:
-            found = [release for source in self.sources for release in source.releases(project)]
+            found: list[Release] = []
+            for source in [self.homes[project]] if project in self.homes else self.sources:
+                if not (found and self._first_match):
+                    found += source.releases(project)
             return sorted(found, key=lambda release: release.version, reverse=True)
 
         return self._once(project, merge)
@@ -83,53 +91,35 @@ class Repository:
         return source not in self.sources
 
     def archive(self, file: File) -> Archive:
+        """The bytes of a file, wherever it is."""
         return archive_at(self.client, file.url)
 
-    def _remembered(self, kind: str, file: File, work: Callable[[], _T]) -> Any:
-        """Cache by hash or commit. Anything else may change, and is kept for offline runs alone."""
+    def size(self, file: File) -> int:
+        """A file's size, which costs a request where its source does not list it."""
+        return file.size or int(self.remembered("size", file, self.archive(file).size))
+
+    def recalled(self, kind: str, file: File) -> Any:
+        """What the cache holds of a file. Without a hash or a commit, it serves only offline."""
+        fixed = file.sha256 or file.url.startswith("git+")
+        trusted = fixed or (self.client.settings.offline and not file.url.startswith("file:"))
+        return self._cache.get(kind, _key(file)) if trusted else None
+
+    def remembered(self, kind: str, file: File, work: Callable[[], object]) -> Any:
+        """The result of `work` on a file, done once and kept in the cache."""
 
         def look_up() -> Any:
-            key = file.sha256 + file.url.partition("#")[2] if file.sha256 else file.url
-            fixed = file.sha256 or file.url.startswith("git+")
-            trusted = fixed or (self.client.settings.offline and file.url[:5] != "file:")
-            value = self._cache.get(kind, key) if trusted else None
+            value = self.recalled(kind, file)
             if value is None:
                 with naming(file):
                     value = work()
-                self._cache.put(kind, key, value)
+                self._cache.put(kind, _key(file), value)
             return value
 
         return self._once((kind, file.url), look_up)
 
-    def _tree(self, file: File) -> Tree:
-        from cudaresolve.index import trees
-
-        return self._once(("tree", file.url), lambda: trees.fetch(file, self.client, self._scratch))
-
-    def source_info(self, file: File) -> SourceInfo:
-        """For a file that is not a wheel. Nothing is built."""
-        row = self._remembered("source", file, lambda: survey(*self._tree(file)[:2]))
-        return SourceInfo(row[0] and Metadata.from_json(row[0]), *row[1:])
-
-    def metadata(self, file: File, python: Sequence[int] = ()) -> Metadata:
-        """Source is built where it must be: by the target's `python`, if this machine has it."""
-        if file.is_wheel:
-            return Metadata.from_json(self._remembered("metadata", file, lambda: self._fetch(file)))
-        return self.source_info(file).metadata or self._built(file, python)
-
-    def _built(self, file: File, python: Sequence[int]) -> Metadata:
-        from cudaresolve.index import building, trees
-
-        series = ".".join(map(str, python[:2])) or None
-        allowed = any(
-            name == file.url or version_in(file.filename, name) for name in self.may_leave_isolation
-        )
-
-        def work() -> Metadata:
-            return trees.build(file, self._tree(file), series, self.sources, self.client, allowed)
-
-        kind = f"built by {building.interpreter(series)[1]}"
-        return Metadata.from_json(self._remembered(kind, file, work))
+    def metadata(self, wheel: File) -> Metadata:
+        """What a wheel says of itself."""
+        return Metadata.from_json(self.remembered("metadata", wheel, lambda: self._fetch(wheel)))
 
     def _published(self, file: File) -> Metadata | None:
         """The PEP 658 file, where there is one and it is known to have come whole."""
@@ -141,7 +131,7 @@ class Repository:
                 raise
             return None
         digest = hashlib.sha256(response.content).hexdigest()
-        whole = digest == file.metadata_sha256 if file.metadata_sha256 else is_framed(response)
+        whole = digest == file.metadata_sha256 if file.metadata_sha256 else response.is_framed
         metadata = Metadata.parse(response.content)
         return metadata if whole and metadata.name else None
 
@@ -149,26 +139,30 @@ class Repository:
         remote = not file.url.startswith("file:")
         if file.has_metadata and remote and (metadata := self._published(file)):
             return metadata
-        from cudaresolve.binaries import wheel
+        from cudaresolve.binaries import zips
 
         archive = self.archive(file)
         with archive.open() as view:
-            metadata = Metadata.parse(wheel.read_metadata(view))
+            metadata = Metadata.parse(zips.read_metadata(view))
         if file.is_pure and archive.size() < _SMALL_WHEEL:
-            self.holds_libraries(file, archive)  # Its directory has just been fetched.
+            self.may_hold_code(file, archive)  # Its directory has just been fetched.
         return metadata
 
-    def holds_libraries(self, file: File, archive: Archive | None = None) -> bool:
-        """Whether a wheel's directory names any native library, whatever its tags claim."""
+    def may_hold_code(self, wheel: File, archive: Archive | None = None) -> bool:
+        """Whether a wheel's directory names anything that could be GPU code, whatever its tags."""
 
         def look() -> bool:
-            from cudaresolve.binaries import wheel
+            from cudaresolve.binaries import zips
 
-            with (archive or self.archive(file)).open() as view:
-                return any(_LIBRARY.search(member.filename) for member in wheel.directory(view))
+            with (archive or self.archive(wheel)).open() as view:
+                return any(map(_is_suspect, zips.directory(view)))
 
-        return bool(self._remembered("libraries", file, look))
+        return bool(self.remembered("suspects", wheel, look))
 
     def close(self) -> None:
+        """Drop the work that was only a guess."""
         self._pool.close()
-        self._scratch.close()
+
+
+def _key(file: File) -> str:
+    return file.sha256 + file.url.partition("#")[2] if file.sha256 else file.url

@@ -2,27 +2,36 @@
 
 from __future__ import annotations
 
-import ast
-import importlib.util
 import os
+import re
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cudaresolve.errors import InputError
-from cudaresolve.index.http import NetworkSettings
+from cudaresolve.files import read_text
+from cudaresolve.index import _public
+from cudaresolve.net.settings import NetworkSettings
 from cudaresolve.text import is_true
+
+_LIKE_A_SERVER = re.compile(r"[^/\\]*@|[\w-]{2,}(\.[\w-]+)*:[^/\\]|[\w-]+(\.[\w-]+)+/")
 
 
 @dataclass(frozen=True)
 class IndexOptions:
+    """Where to look for packages, in the terms of pip's options."""
+
     index_url: str | None = None
     extra_index_urls: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
     trusted_hosts: tuple[str, ...] = ()
     no_index: bool = False
     pre: bool = False
+    homes: tuple[tuple[str, str], ...] = ()
+    """Pairs of a project and the only index that it may come from."""
+    first_match: bool = False
+    """Whether each other project comes from the first index that has it, extra ones first."""
 
     def over(self, other: IndexOptions) -> IndexOptions:
         """These options, with `other` supplying what they leave open."""
@@ -33,34 +42,53 @@ class IndexOptions:
             tuple(dict.fromkeys(self.trusted_hosts + other.trusted_hosts)),
             self.no_index or other.no_index,
             self.pre or other.pre,
+            tuple(dict(other.homes + self.homes).items()),
+            self.first_match or other.first_match,
+        )
+
+    def with_urls(self, change: Callable[[str], str]) -> IndexOptions:
+        """These options, with each address put through `change`."""
+        return replace(
+            self,
+            index_url=self.index_url and change(self.index_url),
+            extra_index_urls=tuple(map(change, self.extra_index_urls)),
+            find_links=tuple(map(change, self.find_links)),
+            homes=tuple((project, change(url)) for project, url in self.homes),
         )
 
     @property
     def indexes(self) -> list[str]:
+        """The indexes to search, in order of preference."""
         if self.no_index:
             return []
-        return list(dict.fromkeys([self.index_url or default_index(), *self.extra_index_urls]))
+        main, extra = [self.index_url or default_index()], list(self.extra_index_urls)
+        return list(dict.fromkeys(extra + main if self.first_match else main + extra))
 
 
 def default_index() -> str:
-    """pypi-simple's constant, read from its source since importing it takes half a second."""
-    spec = importlib.util.find_spec("pypi_simple")
-    assert spec and spec.origin
-    return next(
-        str(ast.literal_eval(node.value))
-        for node in ast.parse(Path(spec.origin).read_bytes()).body
-        if isinstance(node, ast.AnnAssign) and node.value
-        if getattr(node.target, "id", None) == "PYPI_SIMPLE_ENDPOINT"
-    )
+    """The address of the public index, with its final slash."""
+    return _public.URL
+
+
+def is_public(url: str) -> bool:
+    """Whether this is the address of the public index."""
+    return url.rstrip("/") == _public.URL.rstrip("/")
 
 
 def as_url(location: str) -> str:
-    """A URL as it is, or a path as a file: URL."""
-    if location.startswith(("https://", "http://", "file:")):
+    """Return a URL as it is, or a path as a file: URL. One that starts with a variable is a URL."""
+    if location.startswith(("https://", "http://", "file:", "${")):
         return location
     if "://" in location:
-        raise InputError(f"{location.partition(':')[0]}: is not a kind of URL that can be read")
-    return Path(location).expanduser().absolute().as_uri()
+        scheme = re.split(r"[^\w+.-]", location.partition("://")[0])[-1]
+        raise InputError(f"{scheme}: is not a kind of URL that can be read")
+    path = Path(os.path.expanduser(location))
+    if _LIKE_A_SERVER.match(location) and not os.path.exists(path):
+        raise InputError(
+            "an address has no scheme, and there is no such path",
+            hints=["start a URL with https://"],
+        )
+    return path.absolute().as_uri()
 
 
 def _pip_files() -> Iterator[Path]:
@@ -98,8 +126,8 @@ def pip_configuration() -> dict[str, str]:
         parser = configparser.RawConfigParser()
         for path in files:
             try:
-                parser.read(path, "utf-8-sig")
-            except (configparser.Error, UnicodeError) as error:
+                parser.read_string(read_text(path))
+            except configparser.Error as error:
                 # The parser's own words quote the line, which may hold a password.
                 raise InputError(f"pip's configuration file {path} cannot be parsed") from error
         for section in filter(parser.has_section, ("global", "install")):
@@ -108,17 +136,14 @@ def pip_configuration() -> dict[str, str]:
     return {key.lower().replace("_", "-"): value for key, value in values.items() if value}
 
 
-def pip_constraints() -> list[str]:
-    """The files that pip applies to every install, so that it refuses a lock that breaks them."""
-    return pip_configuration().get("constraint", "").split()
-
-
 def pip_options(values: dict[str, str]) -> IndexOptions:
+    """The sources that pip's configuration names."""
+
     def words(key: str) -> tuple[str, ...]:
         return tuple(values.get(key, "").split())
 
     return IndexOptions(
-        values.get("index-url"),
+        values.get("index-url") or values.get("pypi-url"),
         words("extra-index-url"),
         words("find-links"),
         words("trusted-host"),
@@ -128,6 +153,7 @@ def pip_options(values: dict[str, str]) -> IndexOptions:
 
 
 def pip_network(values: dict[str, str], options: IndexOptions, offline: bool) -> NetworkSettings:
+    """How pip's configuration says to reach servers."""
     defaults = NetworkSettings()
     try:
         timeout = float(values.get("timeout") or values.get("default-timeout") or defaults.timeout)
@@ -138,6 +164,15 @@ def pip_network(values: dict[str, str], options: IndexOptions, offline: bool) ->
     if not (0 < timeout < 1e6 and retries >= 0):
         raise InputError("pip's timeout must be above zero, and its retries must not be below")
     keyring = values.get("keyring-provider") != "disabled"
+    variables = not is_true(values.get("no-proxy-env", ""))
     return NetworkSettings(
-        offline, cert, client_cert, proxy, options.trusted_hosts, timeout, retries, keyring
+        offline,
+        cert,
+        client_cert,
+        proxy,
+        options.trusted_hosts,
+        timeout,
+        retries,
+        keyring,
+        variables,
     )

@@ -12,9 +12,9 @@ from urllib.parse import quote, urljoin
 from packaging.version import InvalidVersion, Version
 
 from cudaresolve.index.files import File, Release, Source, version_in
-from cudaresolve.index.http import NetworkError
 from cudaresolve.index.pages import ACCEPT, Page, Pages, Row, Run
-from cudaresolve.index.settings import default_index
+from cudaresolve.index.settings import is_public
+from cudaresolve.net.http import NetworkError
 
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 _UNSAFE = re.compile(r"[^!-~]|[\\\"']|;$")
@@ -72,6 +72,8 @@ def _files(project: str, base: str, rows: Sequence[Row]) -> list[File]:
 
 
 class SimpleIndex:
+    """An index with a page for each project, as PEP 503 and PEP 691 describe."""
+
     def __init__(self, url: str, pages: Pages):
         self.url = pages.client.adopt(url).rstrip("/") + "/"
         self._pages = pages
@@ -79,7 +81,7 @@ class SimpleIndex:
     def releases(self, project: str) -> list[Release]:
         page = f"{self.url}{project}/"
         try:
-            return _listed(project, self, self._pages.fetch(page))
+            return _listed(project, self, self._pages.fetch(page, project))
         except NetworkError as error:
             if error.status != 403 or not self._is_open:
                 raise
@@ -92,7 +94,7 @@ class SimpleIndex:
 
         Its own front page tells that from a refusal. Only the status is read.
         """
-        if self.url.rstrip("/") == default_index().rstrip("/"):
+        if is_public(self.url):
             return False
         try:
             self._pages.client.get(self.url, {"Accept": ACCEPT}, stream=True).close()

@@ -1,1 +1,1 @@
-"""Putting a lock into the user's environment, with pip or uv."""
+"""Putting a lock into an environment, and proving that it imports."""

@@ -5,8 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
-import subprocess
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,31 +13,39 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
+from cudaresolve import process
+from cudaresolve.audit.installed.environment import Environment
+from cudaresolve.build import trees
+from cudaresolve.build.backend import StepError
+from cudaresolve.build.toolchain.checking import require_toolchain
 from cudaresolve.compat import rules
+from cudaresolve.compat.assess import PackageSet, assess
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.reasons import Kind, Reason
 from cudaresolve.compat.summary import describe_kernels
-from cudaresolve.compat.together import judge_together
-from cudaresolve.diagnose.environment import Environment
-from cudaresolve.diagnose.toolchain import require_toolchain
+from cudaresolve.dependencies import applies
 from cudaresolve.errors import IncompatibleError, UnfinishedError
 from cudaresolve.formats.build_steps import BuildStep, build_steps
-from cudaresolve.index import trees
-from cudaresolve.index.files import File, normalize
+from cudaresolve.index.files import File
 from cudaresolve.index.repository import naming
-from cudaresolve.installing.installer import STDERR, Installer
+from cudaresolve.installing.installer import Installer
 from cudaresolve.installing.leftovers import installed
+from cudaresolve.names import normalize
 from cudaresolve.resolve.result import Lock, Pin
 from cudaresolve.workspace import Workspace
 
 
 class Built(NamedTuple):
+    """A wheel that was compiled here."""
+
     name: str
     filename: str
     kernels: str
 
 
 class Builder:
+    """Compiles the pins of one lock that have no wheel."""
+
     def __init__(
         self,
         lock: Lock,
@@ -46,14 +53,12 @@ class Builder:
         installer: Installer,
         workspace: Workspace,
         scratch: Path,
-        announce: Callable[[str], None],
     ):
         self._lock = lock
         self._environment = environment
         self._installer = installer
         self._workspace = workspace
         self._scratch = scratch
-        self._announce = announce
         self._steps = build_steps(lock)
         self._packages = {pin.name: pin.package for pin in lock.pins}
         self._variables = {step.pin.name: step.variables for step in self._steps}
@@ -74,7 +79,9 @@ class Builder:
         pin = step.pin
         wheel = self._kept(step) or self._build(pin)
         record = self._workspace.catalog.measure(File(wheel.name, wheel.absolute().as_uri()))
-        package = self._packages[pin.name] = replace(pin.package, contents=record.contents)
+        package = self._packages[pin.name] = replace(
+            pin.package, contents=record.contents, built_for_gpu=True
+        )
         problems = self._problems(package)
         # A build can take hours, and --system-cuda answers a missing library without another.
         if all(problem.system_cuda for problem in problems):
@@ -82,7 +89,7 @@ class Builder:
         if problems:
             raise self._refusal(step, package, problems[0])
         built = Built(pin.name, wheel.name, describe_kernels(package))
-        self._announce(f"{package} was built with {built.kernels} (measured)")
+        self._workspace.progress.tell(f"{package} was built with {built.kernels} (measured)")
         variables = self._installer.variables | self._build_variables(pin)
         source = step.arguments if pin.editable else ["--no-deps", str(wheel)]
         installer = replace(self._installer, variables=variables)
@@ -90,13 +97,8 @@ class Builder:
         return built
 
     def _problems(self, package: Package) -> list[Reason]:
-        target = self._lock.target
-        verdicts = judge_together(list(self._packages.values()), target, [package.name])
-        problems = list(verdicts[package.name].problems)
-        binaries = package.contents.binaries if package.contents else ()
-        if target.gpus and not package.cpu_ok and not any(binary.kernels for binary in binaries):
-            problems.insert(0, Reason(Kind.CPU_BUILD, "came out with no CUDA kernels"))
-        return problems
+        members = PackageSet(list(self._packages.values()), [package.name])
+        return list(assess(members, self._lock.target).verdicts[package.name].problems)
 
     def _refusal(self, step: BuildStep, package: Package, problem: Reason) -> IncompatibleError:
         hints = []
@@ -154,9 +156,10 @@ class Builder:
             extra_environ: Mapping[str, str] | None = None,
         ) -> None:
             env = {**variables, **(extra_environ or {})}
-            subprocess.check_call(cmd, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=STDERR)
+            if not (done := process.run(cmd, cwd=cwd, env=env, into=process.STDERR)).ok:
+                raise StepError(f"its backend ended with exit code {done.code}")
 
-        self._announce(f"Building {pin.package} for {self._lock.target}")
+        self._workspace.progress.tell(f"Building {pin.package} for {self._lock.target}")
         with ExitStack() as stack:
             with naming(pin.files[0]):
                 tree = trees.fetch(pin.files[0], self._workspace.client, stack)
@@ -180,8 +183,7 @@ class Builder:
         for tool in map(Requirement, sorted(needed)):
             name = normalize(tool.name)
             has = name in present and tool.specifier.contains(present[name].version, True)
-            applies = not tool.marker or tool.marker.evaluate(markers)
-            if applies and not has and name not in self._packages:
+            if applies(tool.marker, markers) and not has and name not in self._packages:
                 if name == rules.framework():
                     raise IncompatibleError(
                         f"{pin.package} is built with {name}, which is not in the lock",
@@ -189,7 +191,9 @@ class Builder:
                     )
                 lacking.append(str(tool))
         if lacking:
-            self._announce(f"Adding the build tools of {pin.package}: {', '.join(lacking)}")
+            self._workspace.progress.tell(
+                f"Adding the build tools of {pin.package}: {', '.join(lacking)}"
+            )
             held = self._scratch / "held.txt"
             held.write_text("".join(f"{p.name}=={p.version}\n" for p in self._lock.pins), "utf-8")
             self._installer.install(["-c", str(held), "--", *lacking], "the build tools")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,20 +14,23 @@ from urllib.parse import urlsplit
 
 from packaging.version import Version
 
-from cudaresolve.diagnose.environment import Environment, text_of
+from cudaresolve import process
+from cudaresolve.audit.installed.environment import Environment, text_of
 from cudaresolve.errors import InputError, UnfinishedError
-from cudaresolve.index.credentials import Login
 from cudaresolve.index.settings import as_url
+from cudaresolve.net.credentials import Login, bare
+from cudaresolve.text import some
 from cudaresolve.workspace import Workspace
 
-STDERR = 2
-_READS_PYLOCK = Version("26.1")
+_OLDEST_PIP = {"a pylock.toml": Version("26.1"), "a lock with build constraints": Version("25.3")}
 # uv has no use for the first: it passes over upper bounds on Python in any case.
 _IN_UV = {"--ignore-requires-python": (), "--force-reinstall": ("--reinstall",)}
 
 
 @dataclass(frozen=True)
 class Installer:
+    """pip or uv, as the start of a command."""
+
     name: str
     command: tuple[str, ...]
     """Up to and including the word ``install`` and any standing options."""
@@ -38,12 +40,20 @@ class Installer:
         """`arguments` are pip's. The installer's own output goes to stderr."""
         spelled = _IN_UV if self.name == "uv" else {}
         words = [word for given in arguments for word in spelled.get(given, (given,))]
-        variables = os.environ | self.variables
-        code = subprocess.call([*self.command, *words], stdout=STDERR, env=variables)
-        if code:
+        self._run([*self.command, *words], f"install {what}")
+
+    def uninstall(self, names: Sequence[str]) -> None:
+        """Remove some projects."""
+        at = self.command.index("install")
+        where = self.command[at + 1 : at + 3] if self.name == "uv" else ("--yes",)
+        self._run([*self.command[:at], "uninstall", *where, *names], f"remove {some(names, 3)}")
+
+    def _run(self, command: Sequence[str], task: str) -> None:
+        done = process.run(command, env=os.environ | self.variables, into=process.STDERR)
+        if not done.ok:
             raise UnfinishedError(
-                f"{self.name} could not install {what} (exit code {code})",
-                details=["its own message is above"],
+                f"{self.name} could not {task} (exit code {done.code})",
+                details=[done.errors or "its own message is above"],
             )
 
     def using(self, workspace: Workspace, urls: Iterable[str], scratch: Path) -> Installer:
@@ -51,11 +61,11 @@ class Installer:
         options, network = workspace.options, workspace.client.settings
         credentials = workspace.client.credentials
         indexes, links, others = (
-            [credentials.adopt(as_url(url) if "://" not in url else url) for url in group]
+            [credentials.adopt(url if "://" in url else as_url(url)) for url in group]
             for group in (options.indexes, options.find_links, urls)
         )
         logins = {
-            urlsplit(url).hostname or "": login
+            urlsplit(bare(credentials.expand(url))).hostname or "": login
             for url in [*others, *links, *reversed(indexes)]
             if (login := credentials.login(url))
         }
@@ -65,7 +75,8 @@ class Installer:
         # uv reads none of pip's settings, and looks no further than the first index with a name.
         flags = ["--no-config", "--index-strategy=unsafe-best-match"]
         flags += [f"--allow-insecure-host={host}" for host in options.trusted_hosts]
-        flags += ["--no-index"] * options.no_index + ["--offline"] * network.offline
+        switches = {"--no-index": options.no_index, "--offline": network.offline}
+        flags += [flag for flag, is_on in switches.items() if is_on]
         settings = {
             "UV_INDEX_URL": credentials.expand("".join(indexes[:1])),
             "UV_EXTRA_INDEX_URL": credentials.expand(" ".join(indexes[1:])),
@@ -96,11 +107,14 @@ def _netrc(logins: Mapping[str, Login], path: Path) -> dict[str, str]:
     return {"NETRC": str(path)}
 
 
-def choose(environment: Environment, wanted: str | None, *, pylock: bool = False) -> Installer:
-    """By default the environment's own pip; failing that uv, and then the pip beside this tool."""
+def choose(environment: Environment, wanted: str | None, what: str | None = None) -> Installer:
+    """Choose the environment's own pip; failing that uv, and then the pip beside this tool.
+
+    `what` names a kind of lock that only a recent pip can install.
+    """
     python = str(environment.python)
     found = []
-    oldest = _READS_PYLOCK if pylock else Version("0")
+    oldest = _OLDEST_PIP.get(what or "", Version("0"))
 
     def has_pip(folders: Iterable[str | Path]) -> bool:
         pips = distributions(name="pip", path=[str(folder) for folder in folders])
@@ -117,7 +131,7 @@ def choose(environment: Environment, wanted: str | None, *, pylock: bool = False
             return installer
     if wanted == "uv":
         raise InputError("there is no uv on PATH", hints=["install it, or use --installer pip"])
-    if pylock:
+    if what:
         hint = f"upgrade it with: {python} -m pip install --upgrade pip"
-        raise InputError(f"only pip {oldest} or newer can install a pylock.toml", hints=[hint])
+        raise InputError(f"only pip {oldest} or newer can install {what}", hints=[hint])
     raise InputError(f"{python} has no pip", hints=[f"add it with: {python} -m ensurepip"])

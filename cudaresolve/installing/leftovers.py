@@ -9,17 +9,21 @@ from __future__ import annotations
 import csv
 from collections.abc import Iterator, Mapping
 
-from cudaresolve.binaries import wheel
+from cudaresolve.audit.installed.distributions import LIBRARY_NAME, Distribution, list_distributions
+from cudaresolve.audit.installed.environment import Environment
+from cudaresolve.binaries import zips
 from cudaresolve.compat import rules
-from cudaresolve.diagnose.distributions import LIBRARY_NAME, Distribution, list_distributions
-from cudaresolve.diagnose.environment import Environment
+from cudaresolve.dependencies import applicable
 from cudaresolve.errors import UnfinishedError
 from cudaresolve.index.files import File
+from cudaresolve.names import normalize
+from cudaresolve.resolve.request import Line
 from cudaresolve.resolve.result import Lock, Pin
 from cudaresolve.workspace import Workspace
 
 
 def installed(environment: Environment) -> dict[str, Distribution]:
+    """What an environment holds now, by project."""
     return {found.name: found for found in list_distributions(environment).distributions}
 
 
@@ -39,9 +43,9 @@ def _is_intact(copy: Distribution, file: File, workspace: Workspace) -> bool:
     """Whether the wheel's RECORD and the copy's agree on each library, and the disk on its size."""
     try:
         with workspace.repository.archive(file).open() as view:
-            records = [m for m in wheel.directory(view) if m.filename.endswith(".dist-info/RECORD")]
+            records = [m for m in zips.directory(view) if m.filename.endswith(".dist-info/RECORD")]
             own = min(records, key=lambda member: member.filename.count("/"))
-            rows = csv.reader(wheel.read_member(view, own).decode().splitlines())
+            rows = csv.reader(zips.read_member(view, own).decode().splitlines())
         for path, digest, size in filter(None, rows):
             if LIBRARY_NAME.search(path) and not path.partition("/")[0].endswith(".data"):
                 held = copy.files.get(path)
@@ -56,7 +60,9 @@ def strangers(lock: Lock, present: Mapping[str, Distribution]) -> Iterator[str]:
     """Warnings about the GPU packages that the lock does not know."""
     twins = {pin.package.rules.twin: pin for pin in lock.pins if pin.package.rules.twin}
     others = []
-    for name in sorted(present.keys() - {pin.name for pin in lock.pins}):
+    for name in sorted(
+        present.keys() - {pin.name for pin in lock.pins} - {p.name for p in lock.kept}
+    ):
         stated = rules.rules_for(name, present[name].version, lock.target.host.platform)
         if twin := twins.get(stated.twin or ""):
             yield (
@@ -68,3 +74,15 @@ def strangers(lock: Lock, present: Mapping[str, Distribution]) -> Iterator[str]:
     if others:
         names = ", ".join(others)
         yield f"installed, but not in the lock: {names}; `cudaresolve doctor` judges those too"
+
+
+def unmet(lock: Lock, present: Mapping[str, Distribution]) -> Iterator[Line]:
+    """What a wheel that was built from an sdist turned out to require, beyond what is locked."""
+    markers = lock.target.host.markers
+    for pin in (p for p in lock.pins if not p.files[0].is_wheel and p.name in present):
+        expected = applicable(pin.metadata, markers) if pin.metadata else []
+        for requirement in applicable(present[pin.name].metadata, markers):
+            other = present.get(normalize(requirement.name))
+            is_met = other and requirement.specifier.contains(other.version, prereleases=True)
+            if not (is_met or requirement in expected):
+                yield Line(requirement, f"the built wheel of {pin.package}", is_fixed=True)

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from cudaresolve.compat.reasons import Reason
+from cudaresolve.dependencies import reach
 from cudaresolve.resolve.model import Candidate, Need
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Demand:
+    """A need, and how it came about."""
+
     need: Need
     parent: Candidate | None = None
     above: Demand | None = None
     """What brought the parent in."""
 
     def chain(self) -> list[Demand]:
-        """From the user's line down to this demand."""
-        return [*self.above.chain(), self] if self.above else [self]
+        """The demands from the user's line down to this one."""
+        steps = [self]
+        while above := steps[-1].above:
+            steps.append(above)
+        return steps[::-1]
 
 
 @dataclass(frozen=True)
@@ -55,3 +62,22 @@ class Exhausted:
 
 
 Cause = NoMatch | Clash | Defect | Exhausted
+
+
+def within(causes: Iterable[Cause]) -> list[Cause]:
+    """These causes and all that lie below them, each once."""
+    found = {id(cause): cause for cause in causes}
+
+    def below(key: int) -> Iterator[int]:
+        cause = found[key]
+        for _, inner in cause.attempts if isinstance(cause, Exhausted) else ():
+            found[id(inner)] = inner
+            yield id(inner)
+
+    return [found[key] for key in reach(list(found), below)]
+
+
+def demands_in(cause: Cause) -> Iterator[Demand]:
+    """Every demand that a failure rests on."""
+    for inner in within([cause]):
+        yield from (inner.demand, inner.chosen_for) if isinstance(inner, Clash) else inner.demands

@@ -6,33 +6,27 @@ import hashlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass
-from urllib.parse import parse_qs, quote, unquote, urlsplit
+from functools import partial
+from urllib.parse import parse_qs, quote
 
 from packaging.requirements import Requirement
 from packaging.utils import InvalidName, canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-from cudaresolve.errors import CudaResolveError, InputError, UnfinishedError
-from cudaresolve.index.credentials import inert
-from cudaresolve.index.dependencies import applicable
-from cudaresolve.index.files import File, Release, normalize, version_in
-from cudaresolve.index.git import GitUrl, Remote
-from cudaresolve.index.metadata import Metadata
-from cudaresolve.index.remote import RemoteArchive, local_path
-from cudaresolve.resolve.request import Line
+from cudaresolve.build.git import GitUrl, Remote
+from cudaresolve.build.sources import Permission
+from cudaresolve.dependencies import applicable, applies, walk
+from cudaresolve.errors import CudaResolveError, IncompatibleError, InputError, UnfinishedError
+from cudaresolve.index.files import File, Location, Release, filename_of, version_in
+from cudaresolve.metadata import Metadata
+from cudaresolve.names import normalize
+from cudaresolve.net.credentials import inert
+from cudaresolve.net.remote import RemoteArchive, local_path
+from cudaresolve.resolve.pool import STUB
+from cudaresolve.resolve.request import Line, Request
+from cudaresolve.resolve.solver import lock_tools
 from cudaresolve.target.host import Host
 from cudaresolve.workspace import Workspace
-
-
-@dataclass(eq=False)
-class Location:
-    """The source of a release that no index lists."""
-
-    url: str
-
-    def releases(self, project: str) -> list[Release]:
-        return []
 
 
 @contextmanager
@@ -47,7 +41,8 @@ def _placed(line: Line) -> Iterator[None]:
 class Direct:
     """Gathers the releases. A line whose marker leaves out the target is never fetched."""
 
-    def __init__(self, workspace: Workspace, host: Host, editable: Collection[str]):
+    def __init__(self, base: Request, workspace: Workspace, host: Host, editable: Collection[str]):
+        self._base = base
         self.releases: dict[str, Release] = {}
         self.editable: set[str] = set()
         self._workspace = workspace
@@ -64,7 +59,7 @@ class Direct:
             marker = line.requirement.marker
             if not line.requirement.url:
                 settled.append(line)
-            elif not marker or marker.evaluate({**self._host.markers, "extra": ""}):
+            elif applies(marker, self._host.markers):
                 with _placed(line):
                     settled.append(self._add(line, overriding))
         return settled
@@ -72,7 +67,7 @@ class Direct:
     def requirements_of(self, project: Line) -> list[Line]:
         """What a folder requires, without the project itself."""
         with _placed(project):
-            metadata = self._metadata(self._file(project))
+            metadata = self._metadata(self._file(project), project.name)
         extras = set(map(normalize, project.requirement.extras))
         if unknown := extras - set(map(normalize, metadata.extras)):
             details = [f"it has: {', '.join(metadata.extras) or 'none'}"]
@@ -89,7 +84,7 @@ class Direct:
             if key in seen or (file.is_wheel and self._host.rank(file.tag) is None):
                 continue
             seen.add(key)
-            for found in self._required(self._metadata(file), line.requirement.extras):
+            for found in self._required(self._metadata(file, line.name), line.requirement.extras):
                 if found.url:
                     todo.append(inner := Line(copy(found), f"{line.name} ({line.origin})"))
                     inner.requirement.url = inert(found.url)
@@ -100,26 +95,37 @@ class Direct:
                             self._add(inner, overriding=False)
 
     def _required(self, metadata: Metadata, extras: Iterable[str]) -> list[Requirement]:
-        found: dict[Requirement, None] = {}
-        todo = ["", *sorted(map(normalize, extras))]
-        for extra in todo:
-            try:
-                requirements = applicable(metadata, self._host.markers, extra)
-            except ValueError as error:
-                text = f"{metadata.name} has a requirement that is not valid"
-                raise UnfinishedError(text, details=str(error).splitlines()[:1]) from error
-            for requirement in map(copy, requirements):
-                requirement.marker = None
-                if normalize(requirement.name) == normalize(metadata.name):
-                    todo += sorted(set(map(normalize, requirement.extras)) - set(todo))
-                else:
-                    found[requirement] = None
-        return list(found)
+        """What a project and these extras require of others. It may gather its own extras."""
+        own = normalize(metadata.name)
 
-    def _metadata(self, file: File) -> Metadata:
-        catalog = self._workspace.catalog
-        record = file.is_wheel and catalog.record(_project_of(file), file.sha256 or "")
-        return record.metadata if record else self._repository.metadata(file, self._host.python)
+        def required_by(name: str, extra: str) -> list[Requirement]:
+            return applicable(metadata, self._host.markers, extra) if name == own else []
+
+        try:
+            reached = walk([(own, e) for e in ("", *sorted(map(normalize, extras)))], required_by)
+        except ValueError as error:
+            text = f"{metadata.name} has a requirement that is not valid"
+            raise UnfinishedError(text, details=str(error).splitlines()[:1]) from error
+        others = [copy(r) for found in reached.values() for r in found if normalize(r.name) != own]
+        for requirement in others:
+            requirement.marker = None
+        return list(dict.fromkeys(others))
+
+    def _metadata(self, file: File, name: str) -> Metadata:
+        """`name` is empty where only the project itself can tell it."""
+        catalog, policy = self._workspace.catalog, self._base.policy
+        if file.is_wheel and (record := catalog.record(_project_of(file), file.sha256 or "")):
+            return record.metadata
+        if (
+            not file.is_wheel
+            and catalog.source_info(name, file).is_stub
+            and name not in policy.allow_build
+        ):
+            raise IncompatibleError(f"{file.filename} {STUB.text}", details=STUB.details)
+        source = Release(name, Version("0"), Location(file.url), lambda: [file])
+        tools = partial(lock_tools, self._base, self._workspace, source)
+        permission = Permission(tools, name in policy.allow_build) if policy.runs_builds else None
+        return catalog.metadata(name, file, self._host.python, permission)
 
     def _add(self, line: Line, overriding: bool) -> Line:
         file = self._file(line)
@@ -140,7 +146,8 @@ class Direct:
         if name not in self.releases or overriding:
             self.releases[name] = Release(name, version, Location(file.url), lambda: [file])
             self._lines[name] = line
-            self._overridden.update([name] * overriding)
+            if overriding:
+                self._overridden.add(name)
         elif self.releases[name].files[0].url != file.url and name not in self._overridden:
             raise InputError(
                 f"{name} is given two different locations",
@@ -153,9 +160,7 @@ class Direct:
     def _identify(self, file: File, line: Line) -> tuple[str, Version]:
         if file.is_wheel:
             return parse_wheel_filename(file.filename)[:2]
-        if line.name in self._repository.may_leave_isolation:
-            self._repository.may_leave_isolation.add(file.url)
-        metadata = self._metadata(file)
+        metadata = self._metadata(file, line.name)
         try:
             return canonicalize_name(metadata.name, validate=True), Version(metadata.version)
         except (InvalidName, InvalidVersion) as error:
@@ -167,7 +172,7 @@ class Direct:
         given = {key: values[0] for key, values in parse_qs(fragment).items()}
         inner = f"#subdirectory={quote(given['subdirectory'])}" if "subdirectory" in given else ""
         hashes = {given["sha256"].lower()} if "sha256" in given else set(line.hashes)
-        filename = unquote(urlsplit(address).path.rstrip("/").rpartition("/")[2])
+        filename = filename_of(client.credentials.expand(address))
         if address.startswith("file:") and not local_path(address).exists():
             hint = "as in pip, a path is taken from the working folder"
             raise InputError(f"{local_path(address)} does not exist", hints=[hint])
@@ -223,7 +228,7 @@ class Direct:
         if file.is_wheel:
             found: str | None = workspace.catalog.measure(file).sha256
         else:
-            found = self._repository.source_info(file).sha256
+            found = workspace.sources.info(file).sha256
         workspace.cache.put("digest", file.url, {"sha256": found, "version": version})
         return found
 

@@ -10,17 +10,18 @@ from typing import NamedTuple
 from cudaresolve.compat.reasons import Kind, Reason
 from cudaresolve.index.files import Release
 from cudaresolve.resolve.causes import Cause, Clash, Defect, Demand, Exhausted, NoMatch
-from cudaresolve.resolve.model import Build, Need
-from cudaresolve.resolve.pool import Pool, Rejected
+from cudaresolve.resolve.model import Build
+from cudaresolve.resolve.pool import Rejected
 from cudaresolve.resolve.provider import Provider
 from cudaresolve.resolve.request import Line
 from cudaresolve.target.model import Target
 
 _MAX_GROUPS = 6
+_CHAIN_ENDS = 6
 _FROM_BYTES = (Kind.KERNELS, Kind.PTX, Kind.CPU_BUILD)
 
 
-class Finding(NamedTuple):
+class Objection(NamedTuple):
     """One reason, and the release that it is about."""
 
     name: str
@@ -41,9 +42,11 @@ class Finding(NamedTuple):
 
 @dataclass
 class Explanation:
+    """A failure in words, with the facts and demands that those words came from."""
+
     headline: str
     details: list[str] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
+    objections: list[Objection] = field(default_factory=list)
     demands: list[Demand] = field(default_factory=list)
 
     @property
@@ -53,49 +56,50 @@ class Explanation:
         return list({id(line): line for line in lines if line}.values())
 
 
-def finding(subject: Release | Build, reason: Reason) -> Finding:
+def objection(subject: Release | Build, reason: Reason) -> Objection:
+    """A reason, tied to the release that it is about."""
     facts = subject.facts if isinstance(subject, Build) else None
-    return Finding(
-        subject.name, str(subject.version), reason, facts.evidence.value if facts else None
+    return Objection(
+        subject.name,
+        str(subject.version),
+        reason,
+        facts.evidence.value if facts and facts.evidence else None,
     )
 
 
-def against(pool: Pool, release: Release, needs: Sequence[Need] = ()) -> Rejected | Build:
-    """What rules a release out by itself, or else its build."""
-    selection, cutoff = pool.selection(release), pool.request.exclude_newer
-    if cutoff and not selection.published:
-        return Rejected(release, (Reason(Kind.FILE, f"was published after {cutoff[:10]}"),))
-    if not selection.files:
-        return Rejected(release, (selection.no_wheel(pool.target.host),))
-    if selection.only_if_pinned and not any(need.exact and need.line for need in needs):
-        detail = f"only your own pin, {release.name}=={release.version}, takes it"
-        return Rejected(release, (Reason(Kind.FILE, selection.only_if_pinned, (detail,)),))
-    return pool.option(release, needs)
+def rejections(rejected: Rejected) -> list[Objection]:
+    """Each reason against a release that fails by itself."""
+    return [objection(rejected.build or rejected.release, reason) for reason in rejected.reasons]
 
 
-def rejections(rejected: Rejected) -> list[Finding]:
-    return [finding(rejected.build or rejected.release, reason) for reason in rejected.reasons]
-
-
-def refusal(demand: Demand, build: Build) -> Finding | None:
+def refusal(demand: Demand, build: Build) -> Objection | None:
     """Why a demand turns a build down."""
     need, parent = demand.need, demand.parent
     if parent and need.test and (reason := need.test(build)):
-        return finding(parent.build, reason)
+        return objection(parent.build, reason)
     if need.must_run and build.verdict.problems:
-        return finding(build, build.verdict.problems[0])
+        return objection(build, build.verdict.problems[0])
     if need.accepts(build):
         return None
     asker = parent or (need.line and need.line.origin)
     wanted = need.only or need
-    return finding(build, Reason(Kind.REQUIREMENT, f"is ruled out: {asker} requires {wanted}"))
+    why = f" ({need.why})" if need.why else ""
+    text = f"is ruled out: {asker} requires {wanted}{why}"
+    return objection(build, Reason(Kind.REQUIREMENT, text))
 
 
 def chains(demands: Sequence[Demand]) -> list[str]:
     """Each way in which the demands arise, less those that another one covers."""
     # A demand that bytes imply adds nothing where metadata states one between the same two.
     stated = {(d.parent, d.need.name) for d in demands if not d.need.why}
-    telling = (d for d in demands if not d.need.why or (d.parent, d.need.name) not in stated)
+    binding = (d for d in demands if d.need.adds or d.need.specifier or d.need.test)
+    telling = (
+        d
+        for d in binding
+        if not d.need.why
+        or (d.parent, d.need.name) not in stated
+        or (d.need.specifier and not d.need.test)
+    )
     texts = list(dict.fromkeys(map(_chain, telling)))
     return [text for text in texts if not any(other.startswith(f"{text} -> ") for other in texts)]
 
@@ -108,49 +112,58 @@ def _chain(demand: Demand) -> str:
         if need.line:
             steps.append(f"{need.line.origin}, {need.line.requirement}")
         elif not need.only:
-            steps.append(f"{step.parent} requires {need}" + f" ({need.why})" * bool(need.why))
+            why = f" ({need.why})" if need.why else ""
+            steps.append(f"{step.parent} requires {need}{why}")
+    if len(steps) > 2 * _CHAIN_ENDS:
+        steps[_CHAIN_ENDS:-_CHAIN_ENDS] = ["..."]
     return " -> ".join(steps)
 
 
 def explain(cause: Cause, provider: Provider) -> Explanation:
     """Follow the newest candidates down to the fact that stopped them."""
+    levels = []
+    while isinstance(cause, Exhausted):
+        levels.append(cause)
+        cause = cause.attempts[0][1]
+    result = _leaf(cause, provider)
+    for level in reversed(levels):
+        _add_level(result, level, provider)
+    return result
+
+
+def _leaf(cause: NoMatch | Clash | Defect, provider: Provider) -> Explanation:
     if isinstance(cause, NoMatch):
         return _no_match(cause.demands, provider)
     if isinstance(cause, Defect):
-        found = finding(cause.candidate.build, cause.reason)
+        found = objection(cause.candidate.build, cause.reason)
         return Explanation(str(found), found.details, [found], list(cause.demands))
-    if isinstance(cause, Clash):
-        refused = refusal(cause.demand, cause.chosen.build)
-        assert refused
-        return Explanation(
-            str(refused), refused.details, [refused], [cause.demand, cause.chosen_for]
-        )
-    return _exhausted(cause, provider)
+    refused = refusal(cause.demand, cause.chosen.build)
+    assert refused
+    return Explanation(str(refused), refused.details, [refused], [cause.demand, cause.chosen_for])
 
 
-def _exhausted(cause: Exhausted, provider: Provider) -> Explanation:
-    (first, first_cause), *others = cause.attempts
-    result = explain(first_cause, provider)
+def _add_level(result: Explanation, cause: Exhausted, provider: Provider) -> None:
+    """Add what else was tried for one project to the explanation of its first attempt."""
+    (first, _), *others = cause.attempts
     result.demands += cause.demands
     name = first.build.name
     needs = [demand.need for demand in cause.demands] + provider.constraints(name)
     options = list(provider.pool.options(name, needs))
     rejected = [rejections(option) for option in options if isinstance(option, Rejected)]
-    grouped = _grouped([findings[0] for findings in rejected])
-    result.findings += [found for findings in rejected for found in findings]
+    grouped = _grouped([objections[0] for objections in rejected])
+    result.objections += [found for objections in rejected for found in objections]
     if first.build.pending and others and isinstance(options[0], Rejected):
         # The first one tried is just the newest that is still unread, and says little.
         tried = f"{len(cause.attempts)} more fail through what they require, such as {first}"
         result.details = [*grouped, f"{tried}: {result.headline}"]
         result.headline = f"no release of {name} fits {_short(provider.pool.target, False)}"
-        return result
+        return
     if others:
         last, last_cause = others[-1]
         tried = f"{len(others)} more releases of {first.key}, such as" if others[1:] else first.key
         why = _first_leaf(last_cause, provider)
         result.details.append(f"also tried {tried} {last.build.version}: {why}")
     result.details += grouped
-    return result
 
 
 def _first_leaf(cause: Cause, provider: Provider) -> str:
@@ -175,14 +188,19 @@ def _no_match(asked: Sequence[Demand], provider: Provider) -> Explanation:
     options = list(pool.options(name, needs))
     if not options:
         finals = [release for release in in_range if not release.version.is_prerelease]
-        options = [against(pool, release, needs) for release in finals or in_range]
+        options = [pool.against(release, needs) for release in finals or in_range]
     each = [
         rejections(option)
         if isinstance(option, Rejected)
         else list(filter(None, (refusal(demand, option) for demand in demands)))
         for option in options
     ]
-    findings = [found for group in each for found in group]
+    # A release that nothing else stands against was passed over for what its listing says.
+    for option, group in zip(options, each, strict=True):
+        obstacle = pool.obstacle(option.release, needs)
+        reason = obstacle.reason if obstacle else Reason(Kind.FILE, "is too old a source to build")
+        group += [] if group else [objection(option.release, reason)]
+    objections = [found for group in each for found in group]
     # A build that runs by itself and is turned down by a neighbour says most about the failure.
     passing = [
         group for option, group in zip(options, each, strict=True) if isinstance(option, Build)
@@ -190,18 +208,18 @@ def _no_match(asked: Sequence[Demand], provider: Provider) -> Explanation:
     if passing and len(options) > 1 and passing[0][0].name != name:
         first, rest = passing[0][0], [group[0] for group in each if group is not passing[0]]
         return Explanation(
-            str(first), [*first.details, *_grouped(rest)[:3]], [first, *findings], demands
+            str(first), [*first.details, *_grouped(rest)[:3]], [first, *objections], demands
         )
     if len(options) == 1:
-        first, *rest = findings
+        first, *rest = objections
         details = [
             *first.details,
             *(f"it also {found.reason.text}" for found in rest if found[:2] == first[:2]),
         ]
-        return Explanation(str(first), details, findings, demands)
-    only_files = all(found.reason.kind is Kind.FILE for found in findings)
+        return Explanation(str(first), details, objections, demands)
+    only_files = all(found.reason.kind is Kind.FILE for found in objections)
     headline = f"no release of {wanted or name} fits {_short(pool.target, only_files)}"
-    return Explanation(headline, _grouped([group[0] for group in each]), findings, demands)
+    return Explanation(headline, _grouped([group[0] for group in each]), objections, demands)
 
 
 def _short(target: Target, host_alone: bool) -> str:
@@ -210,12 +228,12 @@ def _short(target: Target, host_alone: bool) -> str:
     return f"{' and '.join(map(str, target.gpus))} on driver {target.driver.version}"
 
 
-def _grouped(findings: Sequence[Finding]) -> list[str]:
+def _grouped(objections: Sequence[Objection]) -> list[str]:
     """One line for each run of releases that fail alike, with the first run's details."""
 
     def lines() -> Iterator[str]:
         runs = groupby(
-            findings, key=lambda f: (f.name, f.reason.kind, f.reason.gpu, f.reason.floor)
+            objections, key=lambda f: (f.name, f.reason.kind, f.reason.gpu, f.reason.floor)
         )
         for index, (_, run) in enumerate(runs):
             first, *rest = run
@@ -224,4 +242,6 @@ def _grouped(findings: Sequence[Finding]) -> list[str]:
             yield from (f"  {detail}" for detail in first.details[:1] if index < 2)
 
     result = list(lines())
-    return result[:_MAX_GROUPS] + ["and so on for older releases"] * (len(result) > _MAX_GROUPS)
+    if len(result) > _MAX_GROUPS:
+        return [*result[:_MAX_GROUPS], "and so on for older releases"]
+    return result

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -12,14 +13,16 @@ from packaging.version import Version
 from cudaresolve.catalog.catalog import Facts
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.reasons import Reason
-from cudaresolve.compat.verdict import Verdict
+from cudaresolve.compat.report import Verdict
 from cudaresolve.index.files import File, Release
 from cudaresolve.resolve.request import Line
 
 ANY = SpecifierSet()
+PRESENT = "installed:"
+"""The start of the made-up URL of a package that is installed already."""
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Build:
     """One file of one release, with all that is known of it so far."""
 
@@ -29,8 +32,7 @@ class Build:
     verdict: Verdict
     """On the package by itself."""
     facts: Facts | None
-    pending: bool
-    """True while the file still has to be read. The search takes it to be fine until then."""
+    """None while the file still has to be read. The search takes it to be fine until then."""
     equals: tuple[File, ...] = ()
     """The release's other files that would do as well."""
     sha256: str | None = None
@@ -38,6 +40,16 @@ class Build:
 
     def __str__(self) -> str:
         return str(self.package)
+
+    @property
+    def pending(self) -> bool:
+        """Whether the file still has to be read."""
+        return self.facts is None
+
+    @property
+    def is_present(self) -> bool:
+        """Whether it stands for a package that is installed already."""
+        return self.file.url.startswith(PRESENT)
 
     @property
     def name(self) -> str:
@@ -63,6 +75,14 @@ class Candidate:
         return f"{self.build.name}[{self.extra}]" if self.extra else self.build.name
 
 
+class Era(NamedTuple):
+    """The last day on which an old release was the current one."""
+
+    day: str
+    of: str
+    """That release, in words."""
+
+
 @dataclass(frozen=True, eq=False)
 class Need:
     """A demand on one project, or on one extra of it."""
@@ -79,6 +99,14 @@ class Need:
     only: Build | None = None
     why: str = ""
     """For a demand that no metadata states: what it comes from."""
+    within: SpecifierSet | None = None
+    """The range that its test implies. It spares the search, and stays out of explanations."""
+    adds: bool = True
+    """False for a demand that binds the project only if something else brings it in."""
+    is_wish: bool = False
+    """True for one that is dropped where no lock meets it."""
+    era: Era | None = None
+    """The time whose releases are preferred."""
 
     @cached_property
     def key(self) -> str:
@@ -99,6 +127,7 @@ class Need:
         return f"{self.key}{self.specifier}"
 
     def allows(self, version: Version) -> bool:
+        """Whether a version is in its range."""
         return not self.specifier or self.specifier.contains(version, prereleases=True)
 
     def allows_hash(self, sha256: str | None) -> bool:
@@ -106,6 +135,7 @@ class Need:
         return not (sha256 and self.line and self.line.hashes) or sha256 in self.line.hashes
 
     def accepts(self, build: Build) -> bool:
+        """Whether a build meets this demand in every way."""
         if self.only:
             return build is self.only
         return (

@@ -1,21 +1,34 @@
-"""Requirements as the search sees them: those that are written, and those that bytes imply."""
+"""Requirements as the search sees them: those that are written, and those that facts imply.
+
+The implied ones steer the search towards what `assess` will accept, by the same rules.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
+from cudaresolve import data
 from cudaresolve.compat import rules
-from cudaresolve.compat.links import Link, Route, extends_torch, links
+from cudaresolve.compat.labels import Tag
+from cudaresolve.compat.links import Link, Route, extends_torch, holders, links
+from cudaresolve.compat.neighbours import NUMPY_1, bounds, missing_functions
 from cudaresolve.compat.reasons import Kind, Reason
-from cudaresolve.compat.together import torch_misfit
-from cudaresolve.index.dependencies import parse_requirement
-from cudaresolve.index.files import normalize
+from cudaresolve.compat.rules import Bound
+from cudaresolve.compat.torch import label_misfit, needs_torch, tie, torch_misfit
+from cudaresolve.dependencies import applicable, applies, mentioned, parse_requirement
+from cudaresolve.metadata import Metadata
+from cudaresolve.names import normalize
 from cudaresolve.resolve.model import Build, Need
+from cudaresolve.resolve.pool import Pool
 from cudaresolve.resolve.request import Line
-from cudaresolve.target.model import Target
+from cudaresolve.versions import dotted
+
+_ONE_TORCH = "it is built for one build of torch"
 
 
 def written(requirement: Requirement, line: Line | None = None) -> list[Need]:
@@ -25,24 +38,119 @@ def written(requirement: Requirement, line: Line | None = None) -> list[Need]:
     return [Need(name, requirement.specifier, extra, line, must_run=bool(line)) for extra in extras]
 
 
-def implied(build: Build, target: Target) -> Iterator[Need]:
-    package = build.package
-    if extends_torch(package):
-        test = cache(lambda torch: torch_misfit(package, torch.package, target))
-        yield Need(rules.framework(), test=test, why="it links torch's libraries")
+def implied(build: Build, metadata: Metadata, pool: Pool) -> Iterator[Need]:
+    """What a build needs of other projects beyond what its metadata says."""
+    package, target = build.package, pool.target
+    yield from _of_torch(build, pool)
     for link in links(package, target):
-        if link.route is Route.WHEEL and link.library.wheel:
-            yield _supplier(link, parse_requirement(link.library.wheel))
-    for name in package.rules.relies_on if target.gpus and not package.cpu_ok else ():
+        yield from _of_library(build, link, pool)
+    for name in package.rules.relies_on if pool.wants_gpu(build.name) else ():
         yield Need(name, must_run=True, why="it cannot work without it")
+    for requirement, bound in bounds(package, metadata, target):
+        name, why = normalize(requirement.name), bound.why or "its metadata leaves this out"
+        if _is_in_force(bound, name, build, pool):
+            yield Need(name, requirement.specifier, why=why, adds=bound.adds)
+    if not pool.policy.newest:
+        yield from _likely(build, metadata, pool)
 
 
-def _supplier(link: Link, wheel: Requirement) -> Need:
-    def test(supplier: Build) -> Reason | None:
+def _is_in_force(bound: Bound, name: str, build: Build, pool: Pool) -> bool:
+    if bound.optional and pool.policy.newest:
+        return False
+    if bound.beside:
+        return (build.name, bound.text) in pool.request.tactics.wheels_for
+    # The user's own choice of a twin, such as onnxruntime-gpu for onnxruntime, stands in.
+    twin = bound.adds and rules.rules_for(name, None, pool.host.platform).twin
+    others = (line.name for line in pool.request.requirements if twin and line.name != name)
+    return all(rules.rules_for(other, None, pool.host.platform).twin != twin for other in others)
+
+
+def _of_torch(build: Build, pool: Pool) -> Iterator[Need]:
+    package, torch = build.package, rules.framework()
+    if build.name == torch:
+        return
+    if not build.file.is_wheel:
+        is_built = build.name in pool.policy.allow_build
+        if is_built and pool.catalog.source_info(build.name, build.file).uses_torch:
+            yield Need(torch, why="its build imports torch")
+    elif needs_torch(package):
+        test = cache(lambda other: torch_misfit(package, other.package, pool.target))
+        why = "it links torch's libraries" if extends_torch(package) else _ONE_TORCH
+        tag = tie(package)
+        series = SpecifierSet(f"=={dotted(tag.torch)}.*") if tag and tag.torch else None
+        yield Need(torch, test=test, why=why, within=series)
+    is_stray = package.rules.torch_family and not (tie(package) or pool.is_pinned(build.name))
+    if is_stray and pool.is_open and package.toolkit:
+        variant = Tag(package.toolkit, exact=True)
+
+        def same_variant(other: Build) -> Reason | None:
+            """A build from the user's own index goes with a vendor's torch of its variant alone."""
+            from_vendor = pool.repository.is_vendor(other.release.source) and not other.is_present
+            return label_misfit(variant, other.package) if from_vendor else None
+
+        yield Need(torch, test=same_variant, why=_ONE_TORCH)
+
+
+def _of_library(build: Build, link: Link, pool: Pool) -> Iterator[Need]:
+    """A library's wheel is added at once only where no other copy could serve.
+
+    For the rest, the solver adds one once it has seen that nothing in the answer holds the file.
+    """
+    if link.route is Route.SYSTEM or not link.library.wheel:
+        return
+    required = build.package.required
+    why = f"it {'loads' if link.called else 'links'} {link.file}"
+
+    def has_functions(supplier: Build) -> Reason | None:
+        return missing_functions(required, link, supplier.package)
+
+    def holds_it(supplier: Build) -> Reason | None:
         contents = supplier.package.contents
         if contents and link.file not in contents.provides:
             return Reason(Kind.LIBRARY, f"needs {link.file}, which {supplier} does not hold")
-        return None
+        return has_functions(supplier)
 
-    why = f"it {'loads' if link.called else 'links'} {link.file}"
-    return Need(normalize(wheel.name), wheel.specifier, must_run=link.called, test=test, why=why)
+    wheel = parse_requirement(link.library.wheel)
+    is_added = (build.name, link.library.wheel) in pool.request.tactics.wheels_for
+    if link.route is Route.WHEEL or is_added:
+        test = cache(holds_it)
+        yield Need(normalize(wheel.name), wheel.specifier, must_run=link.called, test=test, why=why)
+        return
+    for library in (library for library in holders(link.file) if library.wheel):
+        test = cache(has_functions)
+        yield Need(library.project, must_run=link.called, test=test, why=why, adds=False)
+
+
+def _likely(build: Build, metadata: Metadata, pool: Pool) -> Iterator[Need]:
+    """Bounds that facts suggest and do not prove. They give way where no lock meets them."""
+    names = mentioned(metadata)
+    if "numpy" in names and _is_for_numpy_1(build, pool):
+        numpy = parse_requirement(NUMPY_1.text)
+        why = "it was built before NumPy 2"
+        yield Need(numpy.name, numpy.specifier, why=why, adds=False, is_wish=True)
+    # An extra that bears a project's name says which releases of that project it works with.
+    for name in names.intersection(
+        map(normalize, metadata.extras), data.table("eras")["eras"]["hosts"]
+    ):
+        with suppress(ValueError):
+            for requirement in applicable(metadata, pool.host.markers, name):
+                if normalize(requirement.name) == name and requirement.specifier:
+                    why = f"its {name} extra says so"
+                    yield Need(name, requirement.specifier, why=why, adds=False, is_wish=True)
+
+
+def _is_for_numpy_1(build: Build, pool: Pool) -> bool:
+    file = build.file
+    if not file.is_wheel:
+        tools = map(parse_requirement, pool.catalog.source_info(build.name, file).build_requires)
+        with suppress(ValueError):
+            return any(
+                tool.name == "oldest-supported-numpy"
+                or (tool.name == "numpy" and not tool.specifier.contains("2.0.2"))
+                for tool in tools
+                if applies(tool.marker, pool.host.markers)
+            )
+        return False
+    is_extension = file.tag.startswith("cp") and not file.is_pure
+    is_old = bool(file.uploaded and file.uploaded < data.table("eras")["numpy"]["second"])
+    return is_extension and is_old

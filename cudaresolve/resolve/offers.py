@@ -3,63 +3,94 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from cudaresolve.compat import rules
-from cudaresolve.index.files import Release
-from cudaresolve.resolve.model import Need
-from cudaresolve.resolve.request import Request
+from cudaresolve.compat.labels import read_tag, unlabelled
+from cudaresolve.compat.package import Package
+from cudaresolve.compat.reasons import Kind, Reason
+from cudaresolve.index.files import File, Location, Release
+from cudaresolve.index.vendors.registry import variant_of, vendor_of
+from cudaresolve.index.vendors.repository import VendorRepository
+from cudaresolve.resolve import eras, ordering
+from cudaresolve.resolve.model import PRESENT, Need
+from cudaresolve.resolve.request import Request, chosen
 from cudaresolve.resolve.selection import Selection, select
 from cudaresolve.target.host import Host
-from cudaresolve.vendors.registry import variant_of, vendor_of
-from cudaresolve.vendors.repository import VendorRepository
-from cudaresolve.vendors.tags import read_tag, unlabelled
+
+_OLDEST_SOURCE = 3 * 365
+"""Days before the target's Python. The search does not fall back on older source by itself."""
 
 
-class _Tier(IntEnum):
+class Tier(IntEnum):
     """A tier is opened only where the ones before it have no release in the range at all."""
 
     ANCIENT = 1
     PRERELEASE = 2
     SOURCE = 3
     PINNED = 4
+    NEVER = 5
+
+
+class Obstacle(NamedTuple):
+    """Why a release is not among the usual choices."""
+
+    tier: Tier
+    reason: Reason
 
 
 def _number(version: Version) -> tuple[int, ...]:
     return (*version.release, 0, 0)[:3]
 
 
+def _as_release(package: Package) -> Release:
+    name = f"{package.name.replace('-', '_')}-{package.version}-py3-none-any.whl"
+    files = [File(name, f"{PRESENT}{package.name}")]
+    return Release(package.name, package.version, Location(PRESENT), lambda: files)
+
+
 class Offers:
+    """The releases that one request may choose among."""
+
     def __init__(self, request: Request, host: Host, repository: VendorRepository):
         self.request = request
+        self.policy = request.policy
         self.host = host
         self.repository = repository
         self.vendors = repository.vendors
-        self.favoured: Release | None = None
-        """The variant to try before the others of its version."""
         self._asked: dict[str, list[SpecifierSet]] = {}
         for line in (*request.requirements, *request.constraints):
             self._asked.setdefault(line.name, []).append(line.requirement.specifier)
-        self.is_open = any(self._labels(name) for name in self._asked if self.vendors.listing(name))
+        labelled = (self._labels(name) for name in self._asked if self.vendors.listing(name))
+        self.is_open = request.tactics.vendors_open or any(labelled)
         """Whether the vendors' builds are on offer. A pin such as ``==2.1.0+cu118`` starts so."""
-        self._lost = self.vendors.lost()
-        self._releases: dict[tuple[str, bool, int], list[Release]] = {}
+        self._releases: dict[str, list[Release]] = {}
         self._in_range: dict[object, list[Release]] = {}
-        self._by_number: dict[object, dict[tuple[int, ...], list[Release]]] = {}
+        self._by_number: dict[str, dict[tuple[int, ...], list[Release]]] = {}
         self._selections: dict[Release, Selection] = {}
 
     def releases(self, name: str) -> list[Release]:
+        """Every release of a project that is on offer, newest first."""
+        if name not in self._releases:
+            self._releases.setdefault(name, self._list(name))
+        return self._releases[name]
+
+    def _list(self, name: str) -> list[Release]:
         if direct := self.request.direct.get(name):
             return [direct]
-        key = (name, self.is_open, len(self._lost))
-        if key not in self._releases:
-            found = self.repository.with_vendors(name, everywhere=key[1], wanted=self.is_asked)
-            self._releases.setdefault(key, list(filter(self._is_offered, found)))
-        return self._releases[key]
+        present = self.request.present.get(name)
+        if present and present.is_managed:
+            return [_as_release(present)]
+        found = self.repository.with_vendors(name, everywhere=self.is_open, wanted=self.is_asked)
+        found = list(filter(self._is_offered, found))
+        if present:
+            return sorted([_as_release(present), *found], key=lambda r: r.version, reverse=True)
+        return found
 
     def _labels(self, name: str) -> set[str]:
         """The local versions that the user's own lines name."""
@@ -75,26 +106,29 @@ class Offers:
         vendor, local = vendor_of(release.source), release.version.local or ""
         if not vendor:
             return True
-        if vendor.row.stub_backends and release.version.is_prerelease:
+        if vendor in self.request.tactics.lost:
+            return False
+        if vendor.row.behind_stubs and release.version.is_prerelease:
             # NVIDIA's libraries have many such stubs, and a look at one is a request to its index.
-            return vendor not in self._lost and self.is_pinned(release.name)
-        unasked = not vendor.named and local not in self._labels(release.name)
-        return vendor not in self._lost and not (unasked and rules.other_hardware(local))
+            return self.is_pinned(release.name)
+        is_wanted = vendor.named or local in self._labels(release.name)
+        return is_wanted or not rules.other_hardware(local)
 
     def is_pinned(self, name: str) -> bool:
+        """Whether one of the user's own lines names one version of this project."""
         return any(Need(name, specifier).exact for specifier in self._asked.get(name, ()))
 
     def vendor_could_supply(self, name: str) -> bool:
-        return name not in self.request.direct and bool(self.vendors.listing(name))
-
-    def drop_lost(self) -> bool:
-        """Stop offering what a vendor has failed to serve. False if there is nothing new."""
-        before, self._lost = self._lost, self.vendors.lost()
-        return before != self._lost
+        """Whether a vendor may have builds of this project that the user's sources lack."""
+        is_tied = name in self.request.direct or name in self.repository.homes
+        return not is_tied and bool(self.vendors.listing(name))
 
     def selection(self, release: Release) -> Selection:
+        """The files of a release that the target could install."""
         if release not in self._selections:
-            self._selections[release] = select(release, self.request, self.host)
+            if release.source.url == PRESENT:
+                return Selection(release.files, release.files, None, False)
+            self._selections[release] = select(release, self.policy, self.host)
         return self._selections[release]
 
     def in_range(self, name: str, needs: Sequence[Need]) -> Iterator[Release]:
@@ -107,56 +141,102 @@ class Offers:
         if pinned or not rules.is_curated(name):
             return found
         # The search comes back to GPU projects again and again.
-        key = (name, self.is_open, len(self._lost), *ranges)
+        key = (name, *ranges)
         if key not in self._in_range:
             self._in_range[key] = list(found)
         return iter(self._in_range[key])
 
     def _numbered(self, name: str) -> dict[tuple[int, ...], list[Release]]:
         """A project's releases by number, so that a pin does not cost a pass over them all."""
-        key = (name, self.is_open, len(self._lost))
-        if key not in self._by_number:
+        if name not in self._by_number:
             numbered: dict[tuple[int, ...], list[Release]] = {}
             for release in self.releases(name):
                 numbered.setdefault(_number(release.version), []).append(release)
-            self._by_number[key] = numbered
-        return self._by_number[key]
+            self._by_number[name] = numbered
+        return self._by_number[name]
+
+    def obstacle(self, release: Release, needs: Sequence[Need]) -> Obstacle | None:
+        """What keeps a release in range from being a usual choice, going by its listing alone."""
+        selection, policy, name = self.selection(release), self.policy, release.name
+        if policy.exclude_newer and not (selection.published or selection.has_variants):
+            return _obstacle(Tier.NEVER, f"was published after {policy.exclude_newer[:10]}")
+        if not selection.files:
+            return Obstacle(Tier.NEVER, selection.no_wheel(self.host))
+        if release.version.is_prerelease and chosen(name, policy.only_final, policy.pre):
+            return _obstacle(Tier.NEVER, "is a pre-release, which only-final rules out")
+        if flaw := selection.only_if_pinned:
+            is_pinned = any(need.exact and need.line for need in needs)
+            detail = f"only your own pin, {name}=={release.version}, takes it"
+            return _obstacle(Tier.PINNED if is_pinned else Tier.NEVER, flaw, detail)
+        if not selection.files[0].is_wheel and (
+            selection.wheels_elsewhere or selection.has_variants
+        ):
+            return Obstacle(Tier.SOURCE, selection.no_wheel(self.host))
+        if release.version in (self.request.preferred.get(name), self.request.nearest.get(name)):
+            return None
+        if release.version.is_prerelease and not self._takes_prereleases(name, needs):
+            return _obstacle(Tier.PRERELEASE, "is a pre-release")
+        if (
+            rules.is_curated(name)
+            and rules.rules_for(name, release.version, self.host.platform).ancient
+        ):
+            return _obstacle(
+                Tier.ANCIENT, "is so old that it is taken only where nothing newer fits"
+            )
+        return None
+
+    def _takes_prereleases(self, name: str, needs: Sequence[Need]) -> bool:
+        named = any(need.specifier.prereleases for need in needs if need.adds)
+        return named or chosen(name, self.policy.pre, self.policy.only_final)
 
     def eligible(self, name: str, needs: Sequence[Need]) -> Iterator[Release]:
         """Those in range that have a file for the target, in order of preference."""
-        pre = self.request.pre or any(need.specifier.prereleases for need in needs)
-        pinned = any(need.exact and need.line for need in needs)
-        kept = self.request.preferred.get(name)
-        releases = self.in_range(name, needs)
-        if kept:
-            releases = iter(sorted(releases, key=lambda release: release.version != kept))
-        later: dict[_Tier, list[Release]] = {}
-        seen_wheel = seen_usual = False
-        for release in releases:
-            selection = self.selection(release)
-            if not selection.files or (selection.only_if_pinned and not pinned):
+        era = eras.earliest(name, needs)
+        wheels_first = self.policy.prefer_binary or era
+        later: dict[Tier, list[Release]] = {}
+        sources: list[Release] = []
+        newer_wheel: File | None = None
+        has_usual = False
+        for release in self._in_order(name, self.in_range(name, needs), era and era.day):
+            if obstacle := self.obstacle(release, needs):
+                later.setdefault(obstacle.tier, []).append(release)
                 continue
-            is_source = not selection.files[0].is_wheel
-            if selection.only_if_pinned:
-                tier = _Tier.PINNED
-            elif is_source and (seen_wheel or selection.wheels_elsewhere):
-                tier = _Tier.SOURCE
-            elif release.version.is_prerelease and not pre and release.version != kept:
-                tier = _Tier.PRERELEASE
-            elif rules.is_curated(name) and self._is_ancient(release):
-                tier = _Tier.ANCIENT
+            file = self.selection(release).files[0]
+            if not file.is_wheel and newer_wheel and not self._may_fall_back(release, newer_wheel):
+                continue
+            has_usual = True
+            # A vendor's wheel fits one torch, so it does not stand in for the source.
+            if file.is_wheel and not read_tag(release.version.local).torch:
+                newer_wheel = newer_wheel or file
+            if (
+                wheels_first
+                and not file.is_wheel
+                and release.version != self.request.preferred.get(name)
+            ):
+                sources.append(release)
             else:
-                # A vendor's wheel fits one torch, so it does not stand in for the source.
-                own_wheel = not (is_source or read_tag(release.version.local).torch)
-                seen_wheel, seen_usual = seen_wheel or own_wheel, True
                 yield release
-                continue
-            later.setdefault(tier, []).append(release)
-        if later and not seen_usual:
+        yield from sources
+        later.pop(Tier.NEVER, None)
+        if later and not has_usual:
             yield from later[min(later)]
 
-    def _is_ancient(self, release: Release) -> bool:
-        return rules.rules_for(release.name, release.version, self.host.platform).ancient
+    def _may_fall_back(self, source: Release, newer_wheel: File) -> bool:
+        """The source of a compiled project, or source from long ago, would only fail to build."""
+        if not newer_wheel.is_pure or rules.is_curated(source.name):
+            return False
+        return not source.day or source.day >= eras.python_day(self.host, -_OLDEST_SOURCE)
+
+    def _in_order(
+        self, name: str, releases: Iterable[Release], day: str | None
+    ) -> Iterable[Release]:
+        if anchor := self.request.nearest.get(name):
+            releases = ordering.nearest_first(list(releases), anchor)
+        elif day:
+            releases = ordering.era_first(releases, day)
+        if kept := self.request.preferred.get(name):
+            releases = sorted(releases, key=lambda release: release.version != kept)
+        return releases
 
     def variant_order(self, release: Release, jit: bool) -> tuple[object, ...]:
         """Among builds of one version: an earlier pin, native code, own index, newer CUDA.
@@ -165,13 +245,26 @@ class Offers:
         """
         local = release.version.local or ""
         vendor, variant = vendor_of(release.source), variant_of(release)
+        favoured = self.request.tactics.favoured
+        distance = 0
+        if vendor and not vendor.named:
+            distance = 1 if vendor.row.own else 3 if vendor.row.third_party else 2
         return (
             release.version != self.request.preferred.get(release.name),
-            release is not self.favoured,
+            not (favoured and is_same(release, favoured)),
             not any(file.is_wheel for file in self.selection(release).files),
             jit,
-            (not vendor.row.own) + 1 if vendor and not vendor.named else 0,
+            distance,
             not (variant or local),
             [-number for number in variant],
             [-int(digits) for digits in re.findall(r"\d+", local)],
         )
+
+
+def is_same(first: Release, second: Release) -> bool:
+    """Whether two objects, perhaps from different searches, stand for one release."""
+    return (first.name, first.version, first.source) == (second.name, second.version, second.source)
+
+
+def _obstacle(tier: Tier, text: str, *details: str) -> Obstacle:
+    return Obstacle(tier, Reason(Kind.FILE, text, details))

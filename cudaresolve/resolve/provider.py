@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
@@ -11,33 +12,55 @@ from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 from resolvelib import AbstractProvider
 
+from cudaresolve.build.backend import BuildError
+from cudaresolve.build.sources import NeedsBuildError, Permission
 from cudaresolve.compat import rules
 from cudaresolve.compat.reasons import Kind, Reason
-from cudaresolve.index.dependencies import allows_python, applicable
-from cudaresolve.index.files import normalize
-from cudaresolve.index.metadata import Metadata
+from cudaresolve.dependencies import allows_python, applicable, applies, mentioned
+from cudaresolve.index.files import File, Release
+from cudaresolve.metadata import Metadata
+from cudaresolve.names import normalize
 from cudaresolve.resolve import needs as making
+from cudaresolve.resolve.eras import Eras
 from cudaresolve.resolve.model import Build, Candidate, Need
 from cudaresolve.resolve.pool import Pool
 from cudaresolve.resolve.request import Line
+from cudaresolve.target.host import Host
 
 _LOOK_AHEAD = 12
+_SMALL_SOURCE = 20_000_000
+
+ToolLocker = Callable[[Release, Collection[str], str], Sequence[File]]
+"""Gives the files for a source's build requirements, on the Python of a version."""
+
+
+@lru_cache(maxsize=8192)
+def _applicable(metadata: Metadata, host: Host, extra: str) -> list[Requirement]:
+    return applicable(metadata, host.markers, extra)
+
+
+def wish_key(need: Need, parent: Candidate | None) -> str:
+    """The name under which a wish is dropped. It covers every release of the wishing project."""
+    return f"{parent.build.name if parent else ''} {need.name}"
 
 
 class Provider(AbstractProvider[Need, Candidate, str]):
-    def __init__(self, pool: Pool, oldest_first: str | None = None):
+    """Answers one search's questions about candidates and what they require."""
+
+    def __init__(self, pool: Pool, lock_tools: ToolLocker):
         self.pool = pool
-        self._oldest_first = oldest_first
-        self._markers = pool.target.host.markers
+        self._lock_tools = lock_tools
+        self._request = pool.request
         self._constraints = self._by_name(pool.request.constraints)
+        self._wishes = self._by_name(pool.request.wishes)
         self._overrides = self._by_name(pool.request.overrides)
+        self._eras = Eras(pool.request, pool.host, pool.releases)
         self._dependencies: dict[Candidate, list[Need] | Reason] = {}
-        self._applicable = cache(lambda metadata, extra: applicable(metadata, self._markers, extra))
         self._warmed: set[object] = set()
 
     def applies(self, line: Line) -> bool:
-        marker = line.requirement.marker
-        return marker is None or marker.evaluate({**self._markers, "extra": ""})
+        """Whether a line's marker holds on the target."""
+        return applies(line.requirement.marker, self.pool.host.markers)
 
     def _by_name(self, lines: Iterable[Line]) -> dict[str, list[Line]]:
         grouped: dict[str, list[Line]] = {}
@@ -46,42 +69,84 @@ class Provider(AbstractProvider[Need, Candidate, str]):
         return grouped
 
     def constraints(self, name: str) -> list[Need]:
+        """The user's constraints on a project, with the wishes that still stand."""
         lines = self._constraints.get(name, ())
-        return [Need(name, line.requirement.specifier, line=line) for line in lines]
+        needs = [Need(name, line.requirement.specifier, line=line) for line in lines]
+        for line in self._wishes.get(name, ()):
+            wish = Need(name, line.requirement.specifier, line=line, is_wish=True)
+            if wish_key(wish, None) not in self._request.tactics.dropped:
+                needs.append(wish)
+        return needs
 
     def identify(self, requirement_or_candidate: Need | Candidate) -> str:
+        """The project, with its extra in brackets if it has one."""
         return requirement_or_candidate.key
 
     def get_preference(self, *args: Any, **kwargs: Any) -> int:
-        raise NotImplementedError("the search orders its own decisions")
+        """The search orders its own decisions, and never asks."""
+        raise NotImplementedError
 
     def is_satisfied_by(self, requirement: Need, candidate: Candidate) -> bool:
+        """Whether a candidate meets a need."""
         return requirement.accepts(candidate.build)
 
     def find_matches(
         self, identifier: str, requirements: Mapping[str, Iterator[Need]], incompatibilities: object
     ) -> Callable[[], Iterator[Candidate]]:
+        """A way to list the candidates for all the needs on one project."""
         needs = list(requirements[identifier])
         return lambda: self.matches(needs)
 
     def matches(self, needs: Sequence[Need]) -> Iterator[Candidate]:
+        """The candidates that meet all these needs on one project, best first."""
         name, extra = needs[0].name, needs[0].extra
-        needs = [*needs, *self.constraints(name)]
+        needs = self.with_all_that_bears(needs)
         only = [need.only for need in needs if need.only]
-        options: Iterable[object] = only[:1] or self.pool.options(name, needs)
-        if name == self._oldest_first:
-            options = list(options)[::-1]
-        for option in options:
+        for option in only[:1] or self.pool.options(name, needs):
             if isinstance(option, Build) and all(need.accepts(option) for need in needs):
                 yield Candidate(option, extra)
 
+    def with_all_that_bears(self, needs: Sequence[Need]) -> list[Need]:
+        """Some needs on one project, with its constraints and with any era of its own."""
+        name = needs[0].name
+        needs = [
+            *needs,
+            *self.constraints(name),
+            *(Need(name, n.within) for n in needs if n.within),
+        ]
+        if any(need.exact for need in needs) or not self._eras.has_old_framework:
+            return needs
+        newest = next(self.pool.eligible(name, [Need(name, n.specifier) for n in needs]), None)
+        file = self.pool.selection(newest).files[0] if newest else None
+        if newest and file and file.is_wheel:
+            names = mentioned(self.metadata(self.pool.build(newest, file))) - {name}
+            if era := self._eras.beside(names):
+                needs.append(Need(name, era=era, adds=False))
+        return needs
+
     def metadata(self, build: Build) -> Metadata:
-        record = self.pool.catalog.shipped(build.name, build.file)
-        if record:
-            return record.metadata
-        return self.pool.repository.metadata(build.file, self.pool.target.host.python)
+        """What a build says of itself."""
+        blank = Metadata(build.name, str(build.version), None, (), ())
+        if build.is_present:
+            return build.package.metadata or blank
+        # A vendor has hundreds of builds of an extension, and their labels rule out nearly all.
+        # One that is chosen gets read, and the search then runs again with its real metadata.
+        if build.pending and build.file.is_wheel and build.package.label.torch:
+            return blank
+        policy, permission = self.pool.policy, None
+        if policy.runs_builds and not self._request.tactics.is_trial:
+            lock_tools = partial(self._lock_tools, build.release)
+            permission = Permission(lock_tools, build.name in policy.allow_build)
+        python = self.pool.host.python
+        try:
+            return self.pool.catalog.metadata(build.name, build.file, python, permission)
+        except NeedsBuildError:
+            if not self._request.tactics.is_trial:
+                raise
+            return blank
 
     def get_dependencies(self, candidate: Candidate) -> list[Need]:
+        """What a candidate needs. One with a defect needs nothing."""
         found = self._look_up(candidate)
         return [] if isinstance(found, Reason) else found
 
@@ -97,66 +162,95 @@ class Provider(AbstractProvider[Need, Candidate, str]):
 
     def _read(self, candidate: Candidate) -> list[Need] | Reason:
         build, extra = candidate.build, candidate.extra
-        metadata = self.metadata(build)
+        metadata = self.metadata(build) if build.file.is_wheel else self._source_metadata(build)
+        if isinstance(metadata, Reason):
+            return metadata
         if reason := self._mismatch(candidate, metadata):
             return reason
         try:
             requirements = self.requirements(metadata, extra)
         except ValueError as error:
-            return Reason(
-                Kind.FILE, "has a requirement that is not valid", (str(error).split("\n")[0],)
-            )
-        if by_url := [
-            r for r in requirements if r.url and normalize(r.name) not in self.pool.request.direct
-        ]:
-            detail = f"add that line to your own requirements to allow it: {by_url[0]}"
-            return Reason(Kind.FILE, f"requires {by_url[0].name} by URL", (detail,))
+            detail = str(error).partition("\n")[0]
+            return Reason(Kind.FILE, "has a requirement that is not valid", (detail,))
+        for requirement in requirements:
+            if requirement.url and normalize(requirement.name) not in self._request.direct:
+                detail = f"add that line to your own requirements to allow it: {requirement}"
+                return Reason(Kind.FILE, f"requires {requirement.name} by URL", (detail,))
         needs = [need for requirement in requirements for need in making.written(requirement)]
         if extra:
-            return [Need(build.name, only=build), *needs]
-        without = self.pool.request.without
-        implied = making.implied(build, self.pool.target)
-        return needs + [need for need in implied if need.name not in without]
+            return [Need(build.name, only=build), *self._with_era(build, needs, set())]
+        implied = making.implied(build, metadata, self.pool)
+        for need in (need for need in implied if self._stands(need, candidate)):
+            overrides = () if need.test else self._overrides.get(need.name, ())
+            needs += [replace(need, specifier=x.requirement.specifier) for x in overrides] or [need]
+        return self._with_era(build, needs, mentioned(metadata))
+
+    def _source_metadata(self, source: Build) -> Metadata | Reason:
+        """A source is read before its build is run, since that may rule it out."""
+        self.pool.catalog.examine(source.name, source.file)
+        if reasons := self.pool.escapes(self.pool.fresh_build(source.release, source.file)):
+            return reasons[0]
+        try:
+            return self.metadata(source)
+        except BuildError as error:
+            # A source that the search only fell back on is no reason to stop.
+            first = next(self.pool.eligible(source.name, self._own_needs(source.name)), None)
+            if not first or not self.pool.selection(first).files[0].is_wheel:
+                raise
+            return Reason(Kind.FILE, "is source whose build fails", error.details[:1])
+
+    def _own_needs(self, name: str) -> list[Need]:
+        lines = (x for x in self._request.requirements if x.name == name and self.applies(x))
+        return [*(making.written(x.requirement, x)[-1] for x in lines), *self.constraints(name)]
+
+    def _stands(self, need: Need, parent: Candidate) -> bool:
+        """Whether an implied need survives what the user has said of the same project."""
+        if need.name in self.pool.policy.without:
+            return False
+        if not need.is_wish:
+            return True
+        own = self._own_needs(need.name)
+        if own and not any(self.pool.in_range(need.name, [need, *own])):
+            return False
+        return wish_key(need, parent) not in self._request.tactics.dropped
+
+    def _with_era(self, build: Build, needs: list[Need], names: set[str]) -> list[Need]:
+        """An old release passes its era to what it needs, and to the frameworks that it names."""
+        is_open = {
+            name for name in {*names, *(n.name for n in needs)} if not self.pool.is_pinned(name)
+        }
+        if not (is_open and (era := self._eras.of(build.release))):
+            return needs
+        needed = {need.name for need in needs if need.adds}
+        lines = {line.name for line in self._request.requirements} - {build.name}
+        # What it names only under an extra counts where the user has asked for that too.
+        optional = (Need(name, era=era, adds=False) for name in sorted((names - needed) & lines))
+        return [*(replace(need, era=era) for need in needs), *optional]
 
     def requirements(self, metadata: Metadata, extra: str = "") -> list[Requirement]:
         """What the package, or just this extra of it, requires once the user has had a say."""
-        found = self._applicable(metadata, extra)
-        if extra:
-            plain = set(map(id, self._applicable(metadata, "")))
-            found = [requirement for requirement in found if id(requirement) not in plain]
-        else:
-            platform = self.pool.target.host.platform
-            curated = rules.rules_for(normalize(metadata.name), Version(metadata.version), platform)
-            found = [*found, *map(Requirement, curated.requires)]
         result = []
-        for requirement in found:
+        for requirement in _applicable(metadata, self.pool.host, extra):
             name = normalize(requirement.name)
             if name in self._overrides:
                 for line in self._overrides[name]:
                     result.append(Requirement(f"{name}{line.requirement.specifier}"))
                     result[-1].extras = requirement.extras | line.requirement.extras
-            elif name not in self.pool.request.without:
+            elif name not in self.pool.policy.without:
                 result.append(requirement)
         return result
 
     def _mismatch(self, candidate: Candidate, metadata: Metadata) -> Reason | None:
-        build, extra, python = (
-            candidate.build,
-            candidate.extra,
-            self._markers["python_full_version"],
-        )
-        try:
-            same_version = Version(Version(metadata.version).public) == Version(
-                build.version.public
-            )
-        except InvalidVersion:
-            same_version = False
-        if normalize(metadata.name) != build.name or not same_version:
+        build, extra = candidate.build, candidate.extra
+        python = self.pool.host.markers["python_full_version"]
+        if normalize(metadata.name) != build.name or not _is_version(metadata.version, build):
             return Reason(Kind.FILE, f"calls itself {metadata.name} {metadata.version} inside")
         if not allows_python(metadata.requires_python, python, self.pool.caps_python(build)):
             text = f"needs Python {metadata.requires_python}, but the target has {python}"
             return Reason(Kind.FILE, text)
-        lacks_extra = extra and extra not in map(normalize, metadata.extras)
+        lacks_extra = (
+            extra and extra not in map(normalize, metadata.extras) and not build.is_present
+        )
         if lacks_extra and rules.is_curated(build.name) and rules.is_gpu_extra(extra):
             return Reason(Kind.CPU_BUILD, f"has no {extra} extra, so it would run on the CPU")
         return None
@@ -164,16 +258,25 @@ class Provider(AbstractProvider[Need, Candidate, str]):
     def warm(self, needs: Iterable[Need]) -> None:
         """Fetch, in the background, what the search will ask for if these needs go well."""
         for need in needs:
-            if str(need) not in self._warmed and not need.only:
-                self._warmed.add(str(need))
+            key = (str(need), need.era and need.era.day)
+            if need.adds and not need.only and key not in self._warmed:
+                self._warmed.add(key)
                 self.pool.repository.in_background(partial(self._explore, need))
 
     def _explore(self, need: Need) -> None:
-        first = next(self.matches([need]), None)
-        if first and first.build.file.is_wheel:  # Source may need a build: too much for a guess.
-            self.warm(self.get_dependencies(first))
-            if first.build.pending and first.build.file.is_pure:
-                self.pool.repository.holds_libraries(first.build.file)
+        first = next(self.matches([need, *self._own_needs(need.name)]), None)
+        if not first:
+            return
+        build, catalog = first.build, self.pool.catalog
+        if not build.file.is_wheel and not (need.line and need.exact):
+            # Only the user's own pin is reason enough to run a build ahead of the search.
+            if (build.file.size or _SMALL_SOURCE) >= _SMALL_SOURCE:
+                return
+            if not catalog.source_info(build.name, build.file).metadata:
+                return
+        self.warm(self.get_dependencies(first))
+        if build.pending and build.file.is_pure:
+            catalog.download_size(build.file, self.pool.policy.strict)
 
     def look_ahead(self, candidates: Iterable[Candidate]) -> None:
         """The search is working down a project's releases: fetch the next few at once."""
@@ -181,3 +284,14 @@ class Provider(AbstractProvider[Need, Candidate, str]):
             if candidate not in self._warmed and candidate.build.file.is_wheel:
                 self._warmed.add(candidate)
                 self.pool.repository.in_background(partial(self.metadata, candidate.build))
+
+
+def _is_version(stated: str, build: Build) -> bool:
+    """Whether metadata has its file's version. Either of the two may leave out the label."""
+    try:
+        inside = Version(stated)
+    except InvalidVersion:
+        return False
+    if inside.local and build.version.local and build.file.is_wheel:
+        return inside == build.version
+    return Version(inside.public) == Version(build.version.public)

@@ -9,12 +9,13 @@ the lesson is applied only while the others hold.
 
 from __future__ import annotations
 
+import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
-from resolvelib import BaseReporter
+from resolvelib import BaseReporter, ResolutionTooDeep
 from resolvelib.resolvers import (
     Criterion,
     RequirementInformation,
@@ -22,11 +23,14 @@ from resolvelib.resolvers import (
     Resolution,
 )
 
-from cudaresolve.compat.together import overwrites
+from cudaresolve.compat.neighbours import overwrites
+from cudaresolve.errors import UnfinishedError
 from cudaresolve.resolve.causes import Cause, Clash, Defect, Demand, Exhausted, NoMatch
 from cudaresolve.resolve.model import Candidate, Need
 from cudaresolve.resolve.provider import Provider
 
+MAX_ROUNDS = 200_000
+TRIAL_ROUNDS = 10_000
 _MAX_POSTPONEMENTS = 4
 
 Blame = frozenset[Candidate]
@@ -34,8 +38,41 @@ Information = RequirementInformation[Need, Candidate]
 
 
 class ImpossibleError(Exception):
-    def __init__(self, cause: Cause):
+    """No solution exists. `provider` is the one that the search used, which can explain why."""
+
+    def __init__(self, cause: Cause, provider: Provider):
         self.cause = cause
+        self.provider = provider
+
+
+class Answer(NamedTuple):
+    """What a search found."""
+
+    pins: dict[str, Candidate]
+    demands: dict[str, list[Demand]]
+    """For each pin, the demands on it. The first is the one that brought it in."""
+    setbacks: dict[Candidate, Cause]
+    """Why each candidate that was tried and dropped last failed."""
+
+
+def search(provider: Provider, roots: Sequence[Need]) -> Answer:
+    """Find the best pins for `roots`, or raise `ImpossibleError` or `UnfinishedError`."""
+    resolution = _Search(provider, roots)
+    rounds = TRIAL_ROUNDS if provider.pool.request.tactics.is_trial else MAX_ROUNDS
+    provider.warm(roots)
+    try:
+        pins = dict(resolution.resolve(roots, rounds).mapping)
+    except _ConflictError as conflict:
+        raise ImpossibleError(conflict.cause, provider) from None
+    except ResolutionTooDeep:
+        tried = [roots[0].name, *(candidate.build.name for candidate in resolution.setbacks)]
+        raise UnfinishedError(
+            f"the search gave up after {rounds:,} steps; a lock may still exist",
+            hints=[
+                f"narrow the range of {Counter(tried).most_common(1)[0][0]}, which was tried most"
+            ],
+        ) from None
+    return Answer(pins, {key: resolution.demands(key) for key in pins}, resolution.setbacks)
 
 
 class _ConflictError(Exception):
@@ -53,14 +90,19 @@ class _PostponeError(Exception):
         self.pin = pin
 
 
-class Search(Resolution[Need, Candidate, str]):
+class _Search(Resolution[Need, Candidate, str]):
+    """The only code that knows resolvelib's private parts."""
+
     def __init__(self, provider: Provider, roots: Sequence[Need]):
         super().__init__(provider, BaseReporter())
         self.provider = provider
         self.roots = roots
         self.setbacks: dict[Candidate, Cause] = {}
-        """Why each candidate that was tried and dropped last failed."""
-        self._lines = {need.key: index for index, need in reversed(list(enumerate(roots)))}
+        first = provider.pool.request.first
+        ordered = sorted(roots, key=lambda need: need.name not in first)
+        self._lines = {need.key: index for index, need in reversed(list(enumerate(ordered)))}
+        self._deadline = provider.pool.request.tactics.deadline
+        self._bringers: dict[Candidate, Demand] = {}
         self._lessons: dict[Candidate, list[tuple[Blame, Cause]]] = {}
         self._postponed: Counter[str] = Counter()
         self._troubled: set[str] = set()
@@ -69,30 +111,20 @@ class Search(Resolution[Need, Candidate, str]):
         self._attempts: list[tuple[Candidate, _ConflictError]] = []
         self._return_to: Candidate | None = None
 
-    def run(self, max_rounds: int) -> dict[str, Candidate]:
-        """Raises `ImpossibleError`, or resolvelib's `ResolutionTooDeep` on giving up."""
-        self.provider.warm(self.roots)
-        try:
-            return dict(self.resolve(self.roots, max_rounds).mapping)
-        except _ConflictError as conflict:
-            raise ImpossibleError(conflict.cause) from None
-
-    def most_troubled(self) -> str:
-        tried = [self.roots[0].name, *(candidate.build.name for candidate in self.setbacks)]
-        return Counter(tried).most_common(1)[0][0]
-
     def demands(self, key: str) -> list[Demand]:
-        return [self._demand(*information) for information in self.state.criteria[key].information]
+        return [self._demand(*information) for information in self._informed(key)]
 
     def _demand(self, need: Need, parent: Candidate | None) -> Demand:
-        above = self._demand(*self._informed(parent.key)[0]) if parent else None
-        return Demand(need, parent, above)
+        return Demand(need, parent, self._bringers[parent] if parent else None)
 
     def _informed(self, key: str) -> list[Information]:
-        return list(self.state.criteria[key].information)
+        """Those that bring a project in come before those that only bind it."""
+        return sorted(
+            self.state.criteria[key].information, key=lambda info: not info.requirement.adds
+        )
 
-    def _is_current_pin_satisfying(self, name: str, criterion: object) -> bool:
-        return name in self.state.mapping
+    def _is_current_pin_satisfying(self, name: str, criterion: Criterion[Need, Candidate]) -> bool:
+        return name in self.state.mapping or criterion.candidates == ()
 
     def _get_preference(self, name: str) -> tuple[bool, bool, int, int, bool]:
         """Forced choices, the user's lines in order, what failed before, and then the rest.
@@ -117,6 +149,14 @@ class Search(Resolution[Need, Candidate, str]):
         if pin is None and parent and parent.key == key:
             pin = parent  # It requires itself.
         before = criteria.get(key)
+        if not requirement.adds and (before is None or before.candidates == ()):
+            # Nothing has brought the project in, so the need is only kept until something does.
+            known = [
+                *(before.information if before else ()),
+                RequirementInformation(requirement, parent),
+            ]
+            criteria[key] = Criterion((), known, [])
+            return
         try:
             super()._add_to_criteria(criteria, requirement, parent)
         except RequirementsConflicted as error:
@@ -128,7 +168,7 @@ class Search(Resolution[Need, Candidate, str]):
             opened = next(iter(criteria[key].candidates)) not in before.candidates
             if opened or (key not in self._lines and parent.build.name != requirement.name):
                 raise _PostponeError(pin)
-        clash = Clash(self._demand(requirement, parent), pin, self.demands(key)[0])
+        clash = Clash(self._demand(requirement, parent), pin, self._bringers[pin])
         raise _ConflictError(clash, [pin])
 
     def _no_match(self, information: list[Information]) -> _ConflictError:
@@ -136,13 +176,19 @@ class Search(Resolution[Need, Candidate, str]):
         *earlier, new = information
         given = [info for info in earlier if info.parent in (None, new.parent)]
         others = [info for info in earlier if info not in given]
-        for suspects in [[new], [*given, new], *([*given, o, new] for o in others), information]:
+        for suspects in [[*given, new], *([*given, o, new] for o in others), information]:
             if next(self.provider.matches([info.requirement for info in suspects]), None) is None:
                 break
+        # A need that only binds a project fails because another one brings that project in.
+        if not any(info.requirement.adds for info in suspects):
+            suspects = [next(info for info in information if info.requirement.adds), *suspects]
         cause = NoMatch(tuple(self._demand(*info) for info in suspects))
         return _ConflictError(cause, (info.parent for info in suspects))
 
     def _get_updated_criteria(self, candidate: Candidate) -> dict[str, Criterion[Need, Candidate]]:
+        if self._deadline and time.monotonic() > self._deadline:
+            raise UnfinishedError("the search ran out of time")
+        self._bringers[candidate] = self._demand(*self._informed(candidate.key)[0])
         try:
             self._check(candidate)
             return super()._get_updated_criteria(candidate)
@@ -163,14 +209,14 @@ class Search(Resolution[Need, Candidate, str]):
         if not candidate.extra and (package.paths or package.rules.twin):
             for pin in pins.values():
                 if not pin.extra and (reason := overwrites(package, pin.build.package)):
-                    demands = self.demands(candidate.key)[0], self.demands(pin.key)[0]
+                    demands = self._bringers[candidate], self._bringers[pin]
                     raise _ConflictError(Defect(candidate, reason, demands), [pin])
         if candidate.extra and candidate.build.name in pins:
             # Most releases fail on this, and it needs no metadata.
             same_build = Need(candidate.build.name, only=candidate.build)
             self._add_to_criteria(dict(self.state.criteria), same_build, candidate)
         if reason := self.provider.defect(candidate):
-            raise _ConflictError(Defect(candidate, reason, (self.demands(candidate.key)[0],)), [])
+            raise _ConflictError(Defect(candidate, reason, (self._bringers[candidate],)), [])
         # Look for a clash with the pins before anything is fetched for the other dependencies.
         needs = self.provider.get_dependencies(candidate)
         for need in needs:
@@ -212,7 +258,7 @@ class Search(Resolution[Need, Candidate, str]):
         blame.update(pin for _, conflict in self._attempts for pin in conflict.blame)
         culprits = [pin for pin in self.state.mapping.values() if pin in blame]
         if not culprits:
-            raise ImpossibleError(cause)
+            raise ImpossibleError(cause, self.provider)
         self._return_to = culprits.pop()
         self.setbacks[self._return_to] = cause
         self._lessons.setdefault(self._return_to, []).append((frozenset(culprits), cause))

@@ -6,17 +6,19 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
-from cudaresolve.binaries.facts import dotted
 from cudaresolve.compat.reasons import Kind, Reason
-from cudaresolve.index.dependencies import allows_python
+from cudaresolve.dependencies import allows_python
 from cudaresolve.index.files import File, Release
-from cudaresolve.resolve.request import Request
+from cudaresolve.resolve.request import Policy, chosen
 from cudaresolve.target.host import Host, glibc_of, platform_of
+from cudaresolve.versions import dotted
 
 _ANY_GLIBC = (2, 99)
 
 
 class Selection(NamedTuple):
+    """The files of one release that the target could install."""
+
     files: list[File]
     """The wheels that fit, best first. Failing those, the source."""
     published: list[File]
@@ -25,6 +27,8 @@ class Selection(NamedTuple):
     """What is wrong with the files, where it is something that the user's own pin overrules."""
     wheels_elsewhere: bool
     """Whether the release has wheels, but only for other targets."""
+    has_variants: bool = False
+    """Whether it has wheels with a variant label, which only an installer can choose among."""
 
     def no_wheel(self, host: Host) -> Reason:
         """Why no wheel fits, with the change to the host that would make one."""
@@ -35,6 +39,8 @@ class Selection(NamedTuple):
         if self.published and not supported:
             needed = self.published[0].requires_python
             return Reason(Kind.FILE, f"needs Python {needed}, but the target has {python}")
+        if not wheels and self.has_variants:
+            return Reason(Kind.FILE, "has only variant wheels (PEP 817), which are not supported")
         if not wheels:
             return Reason(Kind.FILE, "is published only as source")
         if not here:
@@ -53,7 +59,7 @@ class Selection(NamedTuple):
         return Reason(
             Kind.FILE,
             f"has no wheel for Python {host.python_label}",
-            (f"it has wheels for Python {has}",) * bool(minors),
+            (f"it has wheels for Python {has}",) if minors else (),
             host=replace(host, python=(3, nearest), free_threaded=False) if nearest else None,
         )
 
@@ -64,12 +70,14 @@ def _build_number(file: File) -> int:
     return int(found[0]) if found else -1
 
 
-def select(release: Release, request: Request, host: Host) -> Selection:
-    cutoff, python, name = request.exclude_newer, host.markers["python_full_version"], release.name
+def select(release: Release, policy: Policy, host: Host) -> Selection:
+    """Choose among a release's files as pip would on the host."""
+    cutoff, python, name = policy.exclude_newer, host.markers["python_full_version"], release.name
     published = [f for f in release.files if not (cutoff and f.uploaded and f.uploaded >= cutoff)]
-    by_name = name in request.no_binary or name in request.only_binary
-    no_binary = (name if by_name else ":all:") in request.no_binary
-    only_binary = (name if by_name else ":all:") in request.only_binary
+    has_variants = any(file.is_variant for file in published)
+    published = [file for file in published if not file.is_variant] if has_variants else published
+    no_binary = chosen(name, policy.no_binary, policy.only_binary)
+    only_binary = chosen(name, policy.only_binary, policy.no_binary)
     wheels = [] if no_binary else [file for file in published if file.is_wheel]
     fitting = [file for file in wheels if host.rank(file.tag) is not None]
     fitting.sort(key=lambda file: (host.rank(file.tag), -_build_number(file)))
@@ -83,9 +91,9 @@ def select(release: Release, request: Request, host: Host) -> Selection:
             if usable:
                 is_source = files is sources
                 flaw = "is yanked" if yanked else None
-                chosen = usable[:1] if is_source else usable
-                return Selection(chosen, published, flaw, is_source and bool(wheels))
+                taken = usable[:1] if is_source else usable
+                return Selection(taken, published, flaw, is_source and bool(wheels), has_variants)
     if capped := [f for f in fitting if allows_python(f.requires_python, python, caps=False)]:
         flaw = f"needs Python {capped[0].requires_python}, but the target has {python}"
         return Selection(capped, published, flaw, False)
-    return Selection([], published, None, bool(wheels))
+    return Selection([], published, None, bool(wheels), has_variants)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from enum import Enum
 from itertools import groupby
 from typing import NamedTuple
 
@@ -10,12 +11,27 @@ from packaging.version import Version
 
 from cudaresolve.compat.reasons import Kind
 from cudaresolve.index.files import Release
+from cudaresolve.index.vendors.registry import variant_of
+from cudaresolve.resolve import eras
 from cudaresolve.resolve.causes import Demand
-from cudaresolve.resolve.explain import against, explain, refusal, rejections
+from cudaresolve.resolve.explain import explain, refusal, rejections
 from cudaresolve.resolve.model import Build, Candidate
 from cudaresolve.resolve.pool import Pool, Rejected
-from cudaresolve.resolve.solver import Solution
-from cudaresolve.vendors.registry import variant_of
+from cudaresolve.resolve.solution import Solution
+
+
+class Ground(Enum):
+    """The kind of fact that ruled a release out."""
+
+    CHOICE = "choice"
+    """The user's own range, the cut-off date, an earlier pin, or a withdrawal."""
+    RANGE = "range"
+    """A range that another package states."""
+    HOST = "host"
+    """It has no file for the target's Python or platform."""
+    ERA = "era"
+    FAULT = "fault"
+    """It would not run on the target, or beside another package."""
 
 
 class Passed(NamedTuple):
@@ -23,22 +39,16 @@ class Passed(NamedTuple):
 
     version: Version
     text: str
-    by_choice: bool
-    """True where a version range, the cut-off date or an earlier pin did, and no fault."""
-
-
-def demands_on(solution: Solution, name: str) -> list[Demand]:
-    constraints = solution.search.provider.constraints(name)
-    return [*solution.search.demands(name), *map(Demand, constraints)]
+    ground: Ground
 
 
 def newer_releases(solution: Solution, name: str) -> Iterator[Passed]:
     """Newest first. Pre-releases count only where one was chosen or asked for."""
-    pool, chosen = solution.search.provider.pool, solution.pins[name].build
-    pre = pool.request.pre or chosen.version.is_prerelease
-    demands = demands_on(solution, name)
+    pool, chosen = solution.pool, solution.builds[name]
+    pre = pool.policy.pre & {name, ":all:"} or chosen.version.is_prerelease
+    demands, floor = solution.demands(name), Version(chosen.version.public)
     for public, group in groupby(pool.releases(name), key=lambda r: Version(r.version.public)):
-        if public <= Version(chosen.version.public):
+        if public <= floor:
             break
         if pre or not public.is_prerelease:
             yield _passed(solution, _telling(list(group), pool, demands), demands)
@@ -51,45 +61,59 @@ def _telling(variants: list[Release], pool: Pool, demands: list[Demand]) -> Rele
     needs = [demand.need for demand in demands if demand.need.line]
     variants.sort(key=lambda release: pool.repository.is_vendor(release.source))
     allowed = (r for r in variants if all(need.allows(r.version) for need in needs))
-    return next((r for r in allowed if isinstance(against(pool, r, needs), Build)), variants[0])
+    return next((r for r in allowed if isinstance(pool.against(r, needs), Build)), variants[0])
 
 
 def _passed(solution: Solution, release: Release, demands: list[Demand]) -> Passed:
-    provider, version = solution.search.provider, release.version
-    pool = provider.pool
+    pool, version, name = solution.pool, release.version, release.name
+    needs = [demand.need for demand in demands]
 
-    def outside(demand: Demand) -> Passed:
-        asker = demand.parent or (demand.need.line and demand.need.line.origin)
-        text = f"{release.name} {version} is ruled out: {asker} requires {demand.need}"
-        return Passed(version, text, True)
+    def outside(demand: Demand, ground: Ground) -> Passed:
+        need = demand.need
+        asker = demand.parent or (need.line and need.line.origin)
+        why = f" ({need.why})" if need.why else ""
+        return Passed(
+            version, f"{name} {version} is ruled out: {asker} requires {need}{why}", ground
+        )
 
     excluding = [demand for demand in demands if not demand.need.allows(version)]
     if by_user := [demand for demand in excluding if demand.need.line]:
-        return outside(by_user[0])
-    option = against(pool, release, [demand.need for demand in demands])
+        return outside(by_user[0], Ground.CHOICE)
+    option = pool.against(release, needs)
     if isinstance(option, Rejected):
-        withdrawn = all(file.yanked for file in pool.selection(release).published)
-        return Passed(version, str(rejections(option)[0]), withdrawn)
+        ground = Ground.FAULT if option.build else Ground.HOST
+        if all(file.yanked for file in pool.selection(release).published):
+            ground = Ground.CHOICE
+        return Passed(version, str(rejections(option)[0]), ground)
     if text := _setback(solution, option):
-        return Passed(version, text, False)
+        return Passed(version, text, Ground.FAULT)
+    if stated := [demand for demand in excluding if not demand.need.why]:
+        return outside(stated[0], Ground.RANGE)
     if excluding:
-        return outside(excluding[0])
+        return outside(excluding[0], Ground.FAULT)
     for found in filter(None, (refusal(demand, option) for demand in demands)):
-        return Passed(version, str(found), found.reason.kind is Kind.REQUIREMENT)
-    if release.name in pool.request.preferred:
-        return Passed(version, f"{option} was not tried: the existing pin still fits", True)
-    if not option.file.is_wheel:
+        is_range = found.reason.kind is Kind.REQUIREMENT
+        return Passed(version, str(found), Ground.RANGE if is_range else Ground.FAULT)
+    if name in pool.request.preferred:
         return Passed(
-            version, f"{option} {pool.selection(release).no_wheel(pool.target.host).text}", False
+            version, f"{option} was not tried: the existing pin still fits", Ground.CHOICE
         )
-    return Passed(version, f"{option} would need an older release of an earlier requirement", False)
+    if name in pool.request.nearest:
+        return Passed(version, f"{option} is further from the version asked for", Ground.CHOICE)
+    if obstacle := pool.obstacle(release, needs):
+        return Passed(version, f"{option} {obstacle.reason.text}", Ground.HOST)
+    if era := eras.earliest(name, solution.provider.with_all_that_bears(needs)):
+        text = f"{option} is from after the time of {era.of}, which ended on {era.day}"
+        return Passed(version, text, Ground.ERA)
+    if not option.file.is_wheel:
+        return Passed(version, f"{option} is published only as source", Ground.HOST)
+    text = f"{option} would need an older release of an earlier requirement"
+    return Passed(version, text, Ground.FAULT)
 
 
 def _setback(solution: Solution, build: Build) -> str | None:
-    search = solution.search
-    extras = [pin.extra for pin in solution.pins.values() if pin.build.name == build.name]
-    for extra in sorted(extras):
-        if cause := search.setbacks.get(Candidate(build, extra)):
-            headline = explain(cause, search.provider).headline
+    for extra in ["", *solution.extras(build.name)]:
+        if cause := solution.answer.setbacks.get(Candidate(build, extra)):
+            headline = explain(cause, solution.provider).headline
             return headline if headline.startswith(f"{build} ") else f"with {build}, {headline}"
     return None

@@ -6,37 +6,37 @@ from collections.abc import Sequence
 
 from packaging.version import Version
 
-from cudaresolve.resolve.causes import Cause, Clash, Defect, Demand, NoMatch
-from cudaresolve.resolve.explain import against
+from cudaresolve.resolve.causes import Cause, Clash, Defect, Demand, NoMatch, within
 from cudaresolve.resolve.model import Build, Need
 from cudaresolve.resolve.pool import Pool, Rejected
-from cudaresolve.resolve.search import Search
+from cudaresolve.resolve.solution import Solution
 
 
-def falls_short(builds: Sequence[Build], search: Search) -> bool:
+def falls_short(solution: Solution) -> bool:
     """Whether a vendor's build could make a better solution than this one."""
-    pool = search.provider.pool
-    if any(_held_back(build, search) for build in builds if pool.vendor_could_supply(build.name)):
+    pool = solution.pool
+    listed = (build for build in solution.builds.values() if pool.vendor_could_supply(build.name))
+    if any(_held_back(build, solution) for build in listed):
         return True
-    return could_mend(list(search.setbacks.values()), pool)
+    return could_mend(list(solution.answer.setbacks.values()), pool)
 
 
-def _held_back(build: Build, search: Search) -> bool:
-    pool, name = search.provider.pool, build.name
+def _held_back(build: Build, solution: Solution) -> bool:
+    pool, name = solution.pool, build.name
     kept = pool.request.preferred.get(name)
     if kept == build.version:
         return False
     if build.verdict.jit or not build.file.is_wheel or (kept and kept.local):
         return True
-    needs = [demand.need for demand in search.demands(name)] + search.provider.constraints(name)
+    needs = [demand.need for demand in solution.demands(name)]
     for release in pool.in_range(name, needs):
         if Version(release.version.public) <= Version(build.version.public):
             break
         is_out = all(file.yanked for file in pool.selection(release).published)
-        if is_out or (release.version.is_prerelease and not pool.request.pre):
+        if is_out or (release.version.is_prerelease and not pool.policy.pre):
             continue
         # One that was tried has its setback to speak for it.
-        if _turned_down(against(pool, release, needs), needs):
+        if _turned_down(pool.against(release, needs), needs):
             return True
     return False
 
@@ -55,12 +55,7 @@ def could_mend(causes: list[Cause], pool: Pool) -> bool:
         steps = (step for demand in demands for step in demand.chain()[-2:])
         return any(pool.vendor_could_supply(step.need.name) for step in steps)
 
-    todo, seen = list(causes), set()
-    while todo:
-        cause = todo.pop()
-        if id(cause) in seen:
-            continue
-        seen.add(id(cause))
+    for cause in within(causes):
         if isinstance(cause, Defect):
             found = touches(cause.demands)
         elif isinstance(cause, Clash):
@@ -71,7 +66,6 @@ def could_mend(causes: list[Cause], pool: Pool) -> bool:
         elif isinstance(cause, NoMatch):
             found = touches(cause.demands) and not _ranges_conflict(cause.demands, pool)
         else:
-            todo += [inner for _, inner in cause.attempts]
             needs = [demand.need for demand in cause.demands]
             found = pool.vendor_could_supply(needs[0].name) and any(
                 _turned_down(option, needs) for option in pool.options(needs[0].name, needs)

@@ -10,12 +10,16 @@ from cudaresolve import data
 from cudaresolve.errors import InputError
 from cudaresolve.target.cuda import architectures
 
-_BRANDS = {"nvidia", "geforce", "tesla", "gpu", "generation"}
-_FORM = re.compile(r"\d+gb?|gb|sxm\d*|pcie|hbm\w*|nvl\d*|dgxs|fhhl|with|max|q|design")
+_BRANDS = {"nvidia", "geforce", "tesla", "gpu", "generation", "grid"}
+_FORM = re.compile(
+    r"\d+gb?|gb|sxm\d*|pcie|hbm\w*|nvl\d*|dgxs|fhhl|with|max|q|design|super|developer|kit|mig|\d+g|\d+[abcq]|\d+gb?me"
+)
 
 
 @dataclass(frozen=True, order=True)
 class Gpu:
+    """A GPU, which matters only by its architecture. Its name is for messages."""
+
     arch: int
     """The compute capability without its dot: 89 for 8.9."""
     name: str = ""
@@ -57,7 +61,13 @@ def _instance_gpu(text: str) -> str | None:
     return next((gpu for pattern, gpu in rows if re.fullmatch(pattern, text.lower())), None)
 
 
+def is_kind(gpu: Gpu, kind: str) -> bool:
+    """Whether a GPU's name is of a kind that index_data/gpus.toml describes."""
+    return bool(re.search(data.table("gpus")["kinds"][kind], gpu.name))
+
+
 def parse_gpu(text: str) -> Gpu:
+    """The GPU that a name, an architecture or a cloud machine's type stands for."""
     text = text.strip()
     # The first form is how a `Gpu` prints, and so how profiles and locks hold one.
     if labelled := re.fullmatch(r"([ -~]+) \(sm_(\d{2,3})\)", text):
@@ -69,7 +79,8 @@ def parse_gpu(text: str) -> Gpu:
             known = ", ".join(f"sm_{known}" for known in architectures())
             raise InputError(f"no GPU has the architecture {text}", details=[f"known: {known}"])
         return Gpu(arch)
-    words = _words(text)
+    # The name of a vGPU profile marks the board with a letter, as in A100D-40C.
+    words = _words(re.sub(r"(?i)\b([AHV][12]00)(?:D|X|DX|L|XM)(?=-)", r"\1", text))
     found = _named(words)
     if not found and (name := _instance_gpu(text)):
         found = _named(_words(name))
@@ -99,4 +110,5 @@ def _list(gpus: list[Gpu]) -> list[str]:
     """At most ten, with every architecture among them."""
     first_of_each = {gpu.arch: gpu for gpu in reversed(gpus)}.values()
     shown = list(dict.fromkeys([*reversed(first_of_each), *gpus]))[:10]
-    return [*map(str, shown), *[f"and {len(gpus) - 10} more"] * (len(gpus) > 10)]
+    more = [f"and {len(gpus) - 10} more"] if len(gpus) > 10 else []
+    return [*map(str, shown), *more]

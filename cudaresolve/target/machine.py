@@ -6,8 +6,8 @@ import os
 import sys
 from pathlib import Path
 
-from cudaresolve.binaries.facts import Release, parse_release
 from cudaresolve.errors import InputError
+from cudaresolve.versions import MajorMinor, dotted, major_minor
 
 _QUERY = (
     "import sys; print('%d.%d.%d' % sys.version_info[:3] + 't' * ('free-thread' in sys.version))"
@@ -29,28 +29,40 @@ def active_python() -> Path:
 
 
 def python_version(python: Path) -> str:
-    """For example ``3.12.1``, or ``3.13.0t`` for a free-threaded build."""
-    import subprocess
+    """Ask an interpreter for its version: ``3.12.1``, or ``3.13.0t`` for a free-threaded build."""
+    if os.path.realpath(python) == os.path.realpath(sys.executable):
+        suffix = "t" if "free-thread" in sys.version else ""
+        return dotted(sys.version_info[:3]) + suffix
+    from cudaresolve import process
 
-    try:
-        command = [str(python), "-I", "-S", "-c", _QUERY]
-        done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60)
-    except (OSError, subprocess.SubprocessError) as error:
+    done = process.run([python, "-I", "-S", "-c", _QUERY], timeout=60)
+    if not done.ok:
         raise InputError(
             f"{python} does not report its version", hints=["pass --python-version, such as 3.12"]
-        ) from error
-    return done.stdout.strip()
+        )
+    return done.output.strip()
 
 
 def this_platform() -> str:
+    """This machine's system and processor, in the form of `--platform`."""
     if sys.platform == "win32":
-        return "windows-" + os.environ.get("PROCESSOR_ARCHITECTURE", "AMD64").lower()
-    return f"{sys.platform}-{os.uname().machine}"
+        processor = os.environ.get("PROCESSOR_ARCHITECTURE", "AMD64").lower()
+        return "windows-" + processor.replace("amd64", "x86_64")
+    system = "macos" if sys.platform == "darwin" else sys.platform
+    return f"{system}-{os.uname().machine}"
 
 
-def this_glibc() -> Release | None:
+def this_macos() -> MajorMinor | None:
+    """The release of macOS, or None on another system."""
+    import platform
+
+    release = platform.mac_ver()[0]
+    return major_minor(release) if release else None
+
+
+def this_glibc() -> MajorMinor | None:
     """None on a system that has another C library."""
     try:
-        return parse_release((os.confstr("CS_GNU_LIBC_VERSION") or "").split()[1])
+        return major_minor((os.confstr("CS_GNU_LIBC_VERSION") or "").split()[1])
     except (AttributeError, IndexError, OSError, ValueError):
         return None

@@ -47,10 +47,12 @@ _FAILURES = {
 class _Device(NamedTuple):
     gpu: Gpu
     uuid: str
+    fault: Exception | None = None
+    """Why it cannot be asked anything, as when it has fallen off the bus."""
 
 
 @contextmanager
-def _nvml() -> Iterator[Any]:
+def _nvml(what: str = "the GPU") -> Iterator[Any]:
     import pynvml
 
     try:
@@ -62,40 +64,60 @@ def _nvml() -> Iterator[Any]:
     except pynvml.NVMLError as error:
         message, hint = _FAILURES.get(error.value, (f"NVML failed with error {error.value}", None))
         raise InputError(
-            f"cannot detect the GPU: {message}", hints=filter(None, [DECLARE, hint])
+            f"cannot detect {what}: {message}", hints=filter(None, [DECLARE, hint])
         ) from error
 
 
-def detect_driver() -> Driver:
-    with _nvml() as nvml:
+def detect_driver(what: str = "the GPU") -> Driver:
+    """This machine's driver. `what` is how an error calls it."""
+    with _nvml(what) as nvml:
         cuda = nvml.nvmlSystemGetCudaDriverVersion()
         return Driver(nvml.nvmlSystemGetDriverVersion(), (cuda // 1000, cuda % 1000 // 10))
 
 
 def detect_gpus() -> list[Gpu]:
+    """The GPUs that CUDA would see on this machine."""
     with _nvml() as nvml:
         devices, refusal = [], None
         for index in range(nvml.nvmlDeviceGetCount()):
             try:
-                handle = nvml.nvmlDeviceGetHandleByIndex(index)
+                devices.append(_device(nvml, index))
             except nvml.NVMLError as error:
                 # The count includes GPUs that belong to other jobs. CUDA does not see those.
-                if error.value not in (_NO_PERMISSION, _BLOCKED):
-                    raise
-                refusal = error
-                continue
-            major, minor = nvml.nvmlDeviceGetCudaComputeCapability(handle)
-            name = re.sub(r"^(NVIDIA )?(GeForce )?|[^ -~]", "", nvml.nvmlDeviceGetName(handle))
-            devices.append(_Device(Gpu(major * 10 + minor, name), nvml.nvmlDeviceGetUUID(handle)))
+                if error.value in (_NO_PERMISSION, _BLOCKED):
+                    refusal = error
+                else:
+                    devices.append(_Device(Gpu(0), "", error))
         if refusal and not devices:
             raise refusal
+        selection = os.environ.get("CUDA_VISIBLE_DEVICES")
+        visible = devices if selection is None else _visible(devices, selection)
+        for device in visible or devices:
+            if device.fault:
+                raise device.fault
     if not devices:
         raise InputError("cannot detect the GPU: the NVIDIA driver lists none", hints=[DECLARE])
-    selection = os.environ.get("CUDA_VISIBLE_DEVICES")
-    visible = devices if selection is None else _visible(devices, selection)
     if not visible:
         raise InputError(f"CUDA_VISIBLE_DEVICES={selection!r} hides every GPU", hints=[DECLARE])
     return [device.gpu for device in visible]
+
+
+def has_gpu() -> bool:
+    """Whether this machine has a GPU that can be detected."""
+    try:
+        return bool(detect_gpus())
+    except InputError:
+        return False
+
+
+def _device(nvml: Any, index: int) -> _Device:
+    handle = nvml.nvmlDeviceGetHandleByIndex(index)
+    major, minor = nvml.nvmlDeviceGetCudaComputeCapability(handle)
+    try:
+        name = re.sub(r"^(NVIDIA )?(GeForce )?|[^ -~]|@", "", nvml.nvmlDeviceGetName(handle))
+    except UnicodeDecodeError:  # On WSL2, driver 555 gives bytes that are not text.
+        name = ""
+    return _Device(Gpu(major * 10 + minor, name), nvml.nvmlDeviceGetUUID(handle))
 
 
 def _visible(devices: list[_Device], selection: str) -> list[_Device]:
@@ -105,14 +127,15 @@ def _visible(devices: list[_Device], selection: str) -> list[_Device]:
     """
     # NVML counts in bus order. CUDA puts the fastest first, and does not say how it ranks them.
     same_order = os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
-    alike = len({device.gpu for device in devices}) == 1
+    working = [device for device in devices if not device.fault]
+    alike = len({device.gpu for device in working}) <= 1
     visible = []
     for entry in map(str.strip, selection.split(",")):
         by_uuid = [d for d in devices if entry.startswith("GPU-") and d.uuid.startswith(entry)]
         if entry.isdecimal() and int(entry) < len(devices):
-            visible += [devices[int(entry)]] if same_order or alike else devices
+            visible += [devices[int(entry)]] if same_order or alike else working
         elif entry.startswith("MIG-"):
-            visible += [d for d in devices if d.uuid in entry] or devices
+            visible += [d for d in working if d.uuid in entry] or working
         elif len(by_uuid) == 1:
             visible += by_uuid
         else:

@@ -7,19 +7,20 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from cudaresolve.binaries.facts import dotted
 from cudaresolve.errors import InputError
-from cudaresolve.files import as_text, read_toml
-from cudaresolve.target.cuda import Driver
+from cudaresolve.files import FileKind, as_text, read_toml, toml_keys
 from cudaresolve.target.declare import Declaration
-from cudaresolve.target.model import NO_GPU, Target
+from cudaresolve.target.model import Target, with_drivers
+from cudaresolve.versions import dotted
 
 FORMAT = 1
+_KEYS = [field.name.replace("_", "-") for field in fields(Declaration)]
+KIND = FileKind("a target profile", lambda text: {"gpus"} <= toml_keys(text) <= {"format", *_KEYS})
 
 
 def describe(target: Target) -> dict[str, Any]:
     values = {
-        "gpus": [str(gpu) for gpu in target.gpus] or [NO_GPU],
+        "gpus": target.gpu_names(),
         "driver": target.gpus and target.driver.version,
         "driver-cuda": target.gpus and dotted(target.driver.cuda),
         "python-version": target.host.python_label,
@@ -44,11 +45,13 @@ def load(path: Path) -> Declaration:
 
 
 def from_table(values: dict[str, Any], where: str) -> Declaration:
-    keys = [field.name.replace("_", "-") for field in fields(Declaration)]
+    """A declaration from the keys of a profile. `where` names them in an error."""
     parsed: dict[str, Any] = {}
     for key, value in values.items():
-        if key not in keys:
-            raise InputError(f"{where}: unknown key {key!r}", details=[f"known: {', '.join(keys)}"])
+        if key not in _KEYS:
+            raise InputError(
+                f"{where}: unknown key {key!r}", details=[f"known: {', '.join(_KEYS)}"]
+            )
         many = key == "gpus" and isinstance(value, list)
         items = [as_text(item, f"{where}: {key}") for item in (value if many else [value])]
         parsed[key.replace("-", "_")] = tuple(items) if key == "gpus" else items[0]
@@ -56,7 +59,7 @@ def from_table(values: dict[str, Any], where: str) -> Declaration:
 
 
 def combine(targets: Sequence[Target]) -> Target:
-    """One target for several machines: all their GPUs, and their oldest driver and glibc."""
+    """One target for several machines: each GPU with its own driver, and their oldest glibc."""
     first = targets[0]
     for other in targets[1:]:
         mine, theirs = (
@@ -72,15 +75,6 @@ def combine(targets: Sequence[Target]) -> Target:
         python=min(target.host.python for target in targets),
         glibc=min(filter(None, (target.host.glibc for target in targets)), default=None),
     )
-    with_gpus = [target for target in targets if target.gpus]
-    system_cuda = {target.system_cuda for target in with_gpus}
-    return Target(
-        tuple(sorted({gpu for target in targets for gpu in target.gpus})),
-        min(
-            (t.driver for t in with_gpus),
-            key=lambda d: (d.cuda, list(map(int, d.version.split(".")))),
-            default=Driver.none(),
-        ),
-        host,
-        system_cuda.pop() if len(system_cuda) == 1 else None,
-    )
+    system_cuda = {target.system_cuda for target in targets if target.gpus}
+    pairs = ((gpu, target.driver_for(gpu)) for target in targets for gpu in target.gpus)
+    return with_drivers(pairs, host, system_cuda.pop() if len(system_cuda) == 1 else None)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from cudaresolve.binaries import archive, stream, wheel
+from cudaresolve.binaries import archive, stream, wheel, zips
 from cudaresolve.binaries.archive import LocalArchive
 from cudaresolve.binaries.contents import ContentsReader
 from cudaresolve.binaries.fatbin import MARKER
@@ -184,4 +184,4 @@ def test_metadata_is_found_wherever_the_directory_lists_it(later_files):
     with zipfile.ZipFile(file, "a") as more:
         for number in range(later_files):
             more.writestr(f"a/{number}.py", "")
-    assert wheel.read_metadata(file) == metadata
+    assert zips.read_metadata(file) == metadata

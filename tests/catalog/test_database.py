@@ -85,8 +85,8 @@ def test_a_wheel_of_another_size_is_no_sibling(built, cli, lock):
 @pytest.mark.parametrize(
     ("name", "text", "words"),
     [
-        ("FORMAT", "2\n", "is of format 2"),
-        ("fused.jsonl", '{"sha256":"', "damaged, at fused"),
+        ("FORMAT", "1\n", "is of format 1"),
+        ("fused.files", '{"sha256":"', "damaged, at fused"),
         ("symbols.txt", "", "damaged, at fused"),
         ("torch.exports", "", "damaged, at torch"),
     ],

@@ -261,7 +261,7 @@ def test_a_lock_with_a_folder_and_a_repository(index, venv, install, cli, instal
 
 
 def test_a_pip_too_old_for_pylock_is_named(install, monkeypatch):
-    monkeypatch.setattr(installers, "_READS_PYLOCK", Version("999"))
+    monkeypatch.setitem(installers._OLDEST_PIP, "a pylock.toml", Version("999"))
     require("kerns")
     result = install("-o", "pylock.toml", installer="pip")
     assert (result.code, "only pip 999 or newer can install a pylock" in result.err) == (2, True)

@@ -152,7 +152,10 @@ def test_the_pins_of_another_tools_lock_are_kept(aged, relock):
     assert pins() == {"a": "2", "b": "3", "kerns": "2"}
 
 
-@pytest.mark.parametrize("text", ["<<<<<<< HEAD\na==1\n", "# cudaresolve lock, format 2\na==1\n"])
+@pytest.mark.parametrize(
+    "text",
+    ["# cudaresolve lock, format 1\n<<<<<<< HEAD\na==1\n", "# cudaresolve lock, format 2\na==1\n"],
+)
 def test_a_lock_that_cannot_be_read_is_replaced_only_on_request(aged, relock, text):
     aged()
     Path("requirements.lock").write_text(text)
@@ -203,6 +206,7 @@ def test_an_outage_does_not_move_a_vendors_pin(index, serve, relock, monkeypatch
     assert relock(*flags, "--check").code == 0
     vendor.hooks.insert(0, lambda request: not request.reply(404))
     flags += ("--cache-dir", "../empty")
+    require("torch>=2")
     for more in ((), ("--check",)):
         result = relock(*flags, *more)
         assert result.code == 3 and "torch 2.10.0+cu128 still fits" in result.err

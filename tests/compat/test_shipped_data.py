@@ -13,9 +13,10 @@ from cudaresolve.catalog.database import Database
 from cudaresolve.catalog.updating import validated
 from cudaresolve.compat import links, rules
 from cudaresolve.compat.package import Package
-from cudaresolve.compat.together import torch_misfit
+from cudaresolve.compat.torch import torch_misfit
 from cudaresolve.compat.verdict import judge
-from cudaresolve.index.files import File, normalize
+from cudaresolve.index.files import File
+from cudaresolve.names import normalize
 from cudaresolve.target import cuda, gpus
 from cudaresolve.target.host import PLATFORMS, platform_of
 
@@ -41,7 +42,8 @@ def target(gpu, driver, platform="linux-x86_64"):
 def test_each_rule_is_sourced_and_well_formed(row):
     scope = {"projects", "versions", "platforms", "source"}
     assert len(row["source"]) > 10
-    assert scope < row.keys() | scope <= scope | {field.name for field in fields(rules.Rules)}
+    known = {"requires", "limits", "why", *(field.name for field in fields(rules.Rules))}
+    assert scope < row.keys() | scope <= scope | known
     assert all(name == normalize(name) for name in [*row["projects"], *row.get("relies_on", ())])
     assert set(row.get("platforms", ())) <= set(PLATFORMS)
     assert set(row.get("loads", ())) <= {library.name for library in links.libraries()}
@@ -51,6 +53,17 @@ def test_each_rule_is_sourced_and_well_formed(row):
     assert re.compile(row.get("alternatives", "()()")).groups == 2
     SpecifierSet(row.get("versions", ""))
     assert all(Requirement(text).name for text in row.get("gpu_builds", ()))
+
+
+def test_each_rule_about_neighbours_is_sourced_and_well_formed():
+    table = data.table("neighbours")
+    keys = {"projects", "versions", "limits", "requires", "beside", "published_before"}
+    for row in [*table["rule"], *table["build"]]:
+        assert row.keys() - keys == {"why", "source"}
+        assert all(name == normalize(name) for name in row.get("projects", ()))
+        SpecifierSet(row.get("versions", ""))
+        bounds = [*row.get("limits", ()), *row.get("requires", ())]
+        assert bounds and all(Requirement(text).name for text in bounds)
 
 
 def test_every_other_table_names_its_source():
@@ -70,12 +83,12 @@ def test_every_gpu_has_a_known_architecture_and_parses_to_it():
 
 def test_the_database_is_valid_small_and_free_of_urls():
     assert len(validated(DATABASE.folder).projects) >= 40
-    assert sum(path.stat().st_size for path in data.ROOT.rglob("*") if path.is_file()) < 5_000_000
+    assert sum(path.stat().st_size for path in data.ROOT.rglob("*") if path.is_file()) < 12_000_000
     assert [p.name for p in DATABASE.folder.iterdir() if "://" in p.read_text("utf-8")] == []
 
 
 def test_no_project_listed_as_plain_was_measured_with_kernels():
-    listed = (project for project in DATABASE.projects if project in rules.plain_projects())
+    listed = (project for project in DATABASE.projects if project in DATABASE.plain)
     assert not [r.filename for p in listed for r in DATABASE.records(p) if r.contents.has_kernels]
 
 

@@ -7,7 +7,8 @@ from cudaresolve.binaries.facts import Binary, Contents
 from cudaresolve.catalog.records import parse_modules
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.reasons import Kind
-from cudaresolve.compat.verdict import Status, judge
+from cudaresolve.compat.report import Status
+from cudaresolve.compat.verdict import judge
 from cudaresolve.target.cuda import Driver
 from cudaresolve.target.gpus import Gpu
 from cudaresolve.target.host import Host
@@ -51,9 +52,10 @@ def test_which_gpus_run_an_entry(code, runs, fails):
     assert [arch for arch in runs + fails if not kinds(library(code), arch=arch)] == runs
 
 
-def test_orin_runs_desktop_code_only_from_cuda_13_2():
-    assert kinds(library("80", toolkit=(13, 0)), arch=87) == [Kind.KERNELS]
-    assert kinds(library("80", toolkit=(13, 2)), arch=87) == []
+def test_orin_runs_desktop_code_only_on_a_driver_for_cuda_13_2():
+    assert kinds(library("80", toolkit=(13, 0)), arch=87, driver="580") == [Kind.KERNELS]
+    assert kinds(library("80", toolkit=(13, 0)), arch=87, driver="595") == []
+    assert kinds(library("80", toolkit=(12, 8)), arch=87, driver="595") == [Kind.KERNELS]
 
 
 @pytest.mark.parametrize(
@@ -93,7 +95,16 @@ def test_zstd_counts_only_on_the_entry_that_would_load():
 
 def test_a_library_is_judged_by_its_general_modules():
     found = library("900: 100", "50: 75 80 90 100 120", "2: 50 60")
-    assert [arch for arch in (60, 75, 90, 120) if not kinds(found, arch=arch)] == [75, 90, 120]
+    running = [arch for arch in (60, 75, 90, 120) if not kinds(found, arch=arch, name="xgboost")]
+    assert running == [75, 90, 120]
+
+
+def test_a_package_that_nobody_curated_fails_where_most_modules_leave_the_gpu_out():
+    mostly_hopper = library("100: 90", "1: 70 75 80 90 100 120")
+    (problem,) = verdict(mostly_hopper, arch=75).problems
+    assert problem.text == "has no kernels for sm_75 in 100 of its 101 modules"
+    few = verdict(library("2: 90", "10: 75 80 90"), arch=75)
+    assert not few.problems and "in 2 of its 12 modules" in few.warnings[0].text
 
 
 def test_a_library_with_a_set_of_modules_for_each_gpu():

@@ -61,8 +61,7 @@ def test_a_plain_tarball_is_not_a_package():
         measure("x.tar.bz2", tar({"a": b"a"}, "w:bz2"))
 
 
-def test_inspect_a_file_needs_no_extra(cli, monkeypatch):
-    monkeypatch.setattr("cudaresolve.conda.extra.find_spec", lambda name: None)
+def test_inspect_a_file(cli):
     name, data, _ = make_package("demo", "1.0", "cuda120_0", {"lib/liba.so": "sm80.so"})
     Path(name).write_bytes(data)
     report = json.loads(cli("inspect", name, "--json").out)

@@ -10,15 +10,15 @@ from pathlib import Path
 import pytest
 
 from cudaresolve import data
-from cudaresolve.api import make_target
+from cudaresolve.api.targets import make_target
+from cudaresolve.api.transactions import judge_environment
 from cudaresolve.catalog.updating import validated
-from cudaresolve.cli import conda_hooks
-from cudaresolve.compat.verdict import Status
+from cudaresolve.cli import plugin_checks
+from cudaresolve.compat.report import Status
 from cudaresolve.conda.artifact import Artifact, table
-from cudaresolve.conda.installed import judge_prefix
 from cudaresolve.conda.judging import needs_cuda_build
 from cudaresolve.errors import InputError
-from cudaresolve.workspace import Settings, Workspace
+from cudaresolve.settings import Settings
 from tests.conda.channel import builds
 from tests.support import binary
 
@@ -28,7 +28,7 @@ CONDA = shutil.which("conda")
 
 @pytest.fixture(autouse=True)
 def no_gpu(monkeypatch):
-    def fail():
+    def fail(*args):
         raise InputError("cannot detect the GPU: there is no driver")
 
     monkeypatch.setattr("cudaresolve.target.nvml.detect_gpus", fail)
@@ -37,8 +37,8 @@ def no_gpu(monkeypatch):
 
 def statuses(prefix, gpu):
     target = make_target(gpu, "550", python_version="3.11", platform="linux-x86_64")
-    with Workspace(Settings(cache_dir=Path("empty"))) as workspace:
-        return {p.name: verdict.status for p, verdict in judge_prefix(prefix, target, workspace)}
+    report = judge_environment(prefix, target, (), Settings(cache_dir=Path("empty")))
+    return {name: verdict.status for name, verdict in report.verdicts.items()}
 
 
 @pytest.mark.parametrize("path", [str(LOCK), "conda-lock.yml"])
@@ -113,10 +113,10 @@ def test_an_environment_is_judged_by_its_files(prefix):
 
 
 def test_the_health_check(prefix, monkeypatch, capfd):
-    conda_hooks.report_health(str(prefix), "linux-64", False)
+    plugin_checks.report_health(str(prefix), "linux-64", False)
     assert capfd.readouterr() == ("", "")
     monkeypatch.setenv("CUDARESOLVE_GPU", "T4")
-    conda_hooks.report_health(str(prefix), "linux-64", False)
+    plugin_checks.report_health(str(prefix), "linux-64", False)
     assert "fast 1.1.1w (0) has no kernels for T4" in capfd.readouterr().out
 
 
@@ -135,7 +135,7 @@ def test_db_build_lends_siblings_and_resumes(forge, solve, cli):
 def test_the_transaction_check(forge, cli, monkeypatch, capfd):
     def objection(*names):
         rows = (forge.rows["conda-forge"][f"{name}.conda"] for name in names)
-        return conda_hooks.objection(list(map(Artifact.from_json, rows)), "linux-64")
+        return plugin_checks.objection(list(map(Artifact.from_json, rows)), "linux-64")
 
     cli("db", "build", "--conda", "cudnn")
     forge.requests.clear()

@@ -181,7 +181,7 @@ def test_conda_lock_yml_and_json(forge, solve):
     published = forge.rows["conda-forge"]["libtorch-2.8.0-cuda120_h0.conda"]
     assert rows["libtorch"]["hash"] == {key: published[key] for key in ("md5", "sha256")}
     assert document["metadata"]["platforms"] == ["linux-64"]
-    gpu = {row["name"]: row["gpu"] for row in json.loads(result.out)["packages"]}
+    gpu = {row["name"]: row["gpu"] for row in json.loads(result.out)["pins"]}
     assert (gpu["python"], gpu["libtorch"]["evidence"]) == (None, "measured")
 
 
@@ -208,12 +208,6 @@ def test_inputs_and_other_files_are_not_overwritten(solve):
     Path("other.yml").write_text("dependencies: [python]\n")
     assert solve(flags=["-o", "other.yml"]).code == 2
     assert "--format does not apply" in solve(flags=["--format", "pylock"]).err
-
-
-def test_without_the_extra(solve, monkeypatch):
-    monkeypatch.setattr("cudaresolve.conda.extra.find_spec", lambda name: None)
-    result = solve("python")
-    assert (result.code, ".[conda]" in result.err) == (2, True)
 
 
 def test_why(forge, cli):

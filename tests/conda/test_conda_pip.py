@@ -36,7 +36,7 @@ def test_an_extension_must_load_beside_condas_torch(index, solve):
     solve("pytorch=2.8", "pip: [ext]", driver="580")
     assert pins() == {"ext": "1"}
     result = solve("pytorch=2.8", "pip: [ext==3]", driver="580")
-    assert (result.code, "pip's ext 3 is built for CUDA 13" in result.err) == (1, True)
+    assert (result.code, "ext 3 is built for CUDA 13" in result.err) == (1, True)
 
 
 def test_another_torch_is_refused(solve):

@@ -94,7 +94,7 @@ def test_so_do_stdin_a_url_a_project_and_the_lock_itself(run, index, monkeypatch
     [
         (["--extra", "nope"], "pyproject.toml has no extra 'nope'"),
         (["--group", "nope"], "it has: base, dev, loop"),
-        (["--group", "loop"], "Cyclic"),
+        (["--group", "loop"], "it includes loop"),
         (["plain.txt", "--extra", "all"], "--extra needs a pyproject.toml"),
         (["tools.toml"], "tools.toml has no [project] table"),
         (["bad.toml"], "bad.toml:3: 'a b' is not a requirement"),
@@ -179,7 +179,7 @@ def test_an_override_replaces_a_packages_own_pin(run):
 def test_the_later_of_no_binary_and_only_binary_wins():
     write(".", {"in.txt": "--no-binary x\n--only-binary :all:\n--no-binary A_b,c\n--only-binary c"})
     inputs = read_inputs(["in.txt"])
-    assert (inputs.no_binary, inputs.only_binary) == ({"a-b"}, {":all:", "c"})
+    assert (inputs.named["no-binary"], inputs.named["only-binary"]) == ({"a-b"}, {":all:", "c"})
 
 
 def test_an_option_without_effect_is_not_dropped_in_silence(run):

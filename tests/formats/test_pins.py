@@ -4,7 +4,7 @@ import pytest
 from packaging.version import Version
 
 from cudaresolve.errors import IncompatibleError, InputError
-from cudaresolve.formats.locked import Environment
+from cudaresolve.formats.locked import Installation
 from cudaresolve.formats.pins import read_lock, read_pins
 from cudaresolve.target.host import Host
 
@@ -19,7 +19,7 @@ def saved(text, name="some.lock", encoding="utf-8"):
 
 
 def chosen(path, markers, extras=(), groups=()):
-    lock = read_lock(path, Environment(markers, frozenset(extras), frozenset(groups)))
+    lock = read_lock(path, Installation(markers, frozenset(extras), frozenset(groups)))
     return {f"{pin.name}=={pin.version}" for pin in lock.pins}
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from cudaresolve.index import http
+from cudaresolve.net import http
 from tests.index.making import add_sdist, static
 from tests.support import HOST, sha256
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from cudaresolve.binaries import archive
-from cudaresolve.index.building import interpreter
-from cudaresolve.index.compiling import compiles_cuda
-from cudaresolve.index.sdists import survey
+from cudaresolve.build.backend import interpreter
+from cudaresolve.build.compiling import compiles_cuda
+from cudaresolve.build.sdists import survey
 from tests.index.making import add_sdist, dynamic, pkg_info, require_login, static, tarball, write
 from tests.support import HOST, Index
 
@@ -63,7 +63,8 @@ def test_a_failed_build_names_its_cause(index, lock):
     add_sdist(index, "tool", "1.0", dynamic("tool", action=action))
     result = lock("tool")
     assert result.code == 3
-    headline, cause, *_ = result.err.splitlines()
+    notice, headline, cause, *_ = result.err.splitlines()
+    assert notice == "running the build of tool-1.0.tar.gz, to learn what it requires"
     assert "tool-1.0.tar.gz" in headline
     assert cause == "  OSError: pg_config was not found"
     assert "\x1b" not in result.err
@@ -72,7 +73,7 @@ def test_a_failed_build_names_its_cause(index, lock):
 def test_a_build_sees_the_users_packages_only_with_allow_build(index, lock, monkeypatch):
     monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)
     monkeypatch.setattr(
-        "cudaresolve.index.building.interpreter", lambda _: (Path(sys.executable), "3.99.0")
+        "cudaresolve.build.backend.interpreter", lambda _: (Path(sys.executable), "3.99.0")
     )
     add_sdist(index, "tool", "1.0", dynamic("tool", action="import pytest"))
     assert "its build imports pytest without declaring it" in lock("tool").err
@@ -97,8 +98,9 @@ def test_cuda_source_is_refused_or_admitted_but_never_built(index, lock):
     add_sdist(index, "tool", "1.0", files | KERNEL)
     refusal = lock("tool")
     assert (refusal.code, "only as source" in refusal.err) == (1, True)
+    index.add_torch("2.10.0", 12)
     admitted = lock("tool", "--allow-build", "tool")
-    assert admitted.pins == {"dep": "1.0"}
+    assert admitted.pins.keys() == {"dep", "torch", "nvidia-cuda-runtime-cu12"}
     assert "tool==1.0" in admitted.out
 
 
@@ -125,28 +127,21 @@ def cmake(text):
     ("files", "expected"),
     [
         (guarded("torch.cuda.is_available() or os.getenv('FORCE') == '1'"), True),
-        (guarded("not SKIP", "SKIP = os.getenv('SKIP', 'FALSE') == 'TRUE'"), True),
-        (guarded("ON", "ON = False\nif found(): ON = True"), True),
-        (guarded("os.getenv('BUILD', '0') == '1'"), False),
-        (KERNEL | {"setup.py": "def f(): CUDAExtension()\nif found(): f()"}, True),
-        (KERNEL | {"setup.py": "def f(): CUDAExtension()\nif os.getenv('BUILD'): f()"}, False),
-        (guarded("int(os.environ.get('BUILD', 0)) and found()"), False),
-        (guarded("'--cuda_ext' in sys.argv"), False),
-        (KERNEL | {"setup.py": "setup(package_data={'': ['*.cu']})"}, False),
+        (guarded("os.environ.get('CUDA_HOME')"), True),
+        (KERNEL | {"setup.py": "from torch.utils.cpp_extension import CUDAExtension as Ext"}, True),
+        (KERNEL | {"setup.py": "import os; os.system('nvcc csrc/k.cu')"}, True),
+        (KERNEL | {"build.py": "def build(): pass", "pyproject.toml": "[tool.poetry]"}, True),
+        (cmake("find_package(CUDA)"), True),
+        (cmake("add_subdirectory(csrc)"), True),
+        ({"examples/k.cu": "", "setup.py": "CUDAExtension('k', ['examples/k.cu'])"}, True),
         ({"tests/k.cu": "", "setup.py": "which('nvcc')"}, False),
         (cmake("project(x LANGUAGES CXX CUDA)"), True),
-        (cmake("option(GPU 'a' ON)\nif(GPU)\n enable_language(CUDA)\nendif()"), True),
-        (cmake("option(GPU 'a' OFF)\nif(GPU)\n enable_language(CUDA)\nendif()"), False),
         ({"vendor/k.cu": "", "CMakeLists.txt": "add_subdirectory(vendor)"}, False),
         ({"meson.build": "project('x', 'cpp', 'cuda')"}, True),
     ],
 )
 def test_whether_source_compiles_cuda(files, expected):
-    assert compiles_cuda(write("p", files), None) is expected
-
-
-def test_a_stub_that_would_download_a_wheel_is_gpu_source():
-    assert compiles_cuda(write("p", {"PKG-INFO": ""}), "wheel_stub.buildapi")
+    assert compiles_cuda(write("p", files), list(files)) is expected
 
 
 def test_no_binary_and_only_binary(index, lock):
@@ -207,7 +202,7 @@ def test_source_of_no_listed_size_locks_offline(index, lock):
 def test_constraints_ask_the_same_python_as_the_lock(index, lock, monkeypatch):
     asked = set()
     monkeypatch.setattr(
-        "cudaresolve.index.building.interpreter",
+        "cudaresolve.build.backend.interpreter",
         lambda series: asked.add(series) or (Path(sys.executable), "3.99.0"),
     )
     add_sdist(index, "tool", "1.0", dynamic("tool"))
@@ -218,7 +213,7 @@ def test_constraints_ask_the_same_python_as_the_lock(index, lock, monkeypatch):
 def test_a_projects_warnings_stay_off_the_terminal(index):
     """In a process of its own, since pytest takes over warnings."""
     action = "import warnings; warnings.warn('for the authors'); print('for the authors')"
-    old_script = {"setup.py": "PATTERN = '\\d for the authors'\nassert PATTERN is ''", **KERNEL}
+    old_script = {"setup.py": "PATTERN = '\\d for the authors'\nassert PATTERN is ''"}
     add_sdist(index, "tool", "1.0", dynamic("tool", action=action) | old_script)
     Path("requirements.txt").write_text("tool\n")
     command = [sys.executable, "-m", "cudaresolve", "lock", "--gpu", "A100", "--driver", "580"]

@@ -147,9 +147,9 @@ def test_a_linked_library_is_added_where_the_package_can_find_it(family, lock):
     assert lock("finder").pins == {"finder": "1", "nvidia-cuda-runtime-cu12": "12.0"}
 
 
-def test_a_linked_library_that_it_cannot_find_must_come_from_the_system(family, lock):
+def test_a_linked_library_that_it_cannot_find_gets_a_loader_or_is_the_systems(family, lock):
     family.add("linker", "1", {"linker/k.so": "links_cudart.so"})
-    assert_snapshot("needs-system-cuda", lock("linker").err)
+    assert_snapshot("with-a-loader", lock("linker").err)
     result = lock("linker", "--system-cuda", "12")
     assert result.pins == {"linker": "1"}
     assert "relies on the system's CUDA 12: libcudart.so.12" in result.out

@@ -22,7 +22,9 @@ def test_gpu_source_is_offered_to_be_built(source_only, lock):
 
 
 def test_neither_a_build_nor_a_waiver_is_offered_for_a_gpu_that_it_cannot_use(source_only, lock):
-    assert hints(lock("flash-attn", gpu="T4")) == ["remove flash-attn from requirements.txt:1"]
+    assert hints(lock("flash-attn", gpu="T4")) == [
+        "flash-attn is not made for this GPU, so the program has to do without it"
+    ]
 
 
 def test_a_build_is_not_promised_where_more_is_wrong(source_only, lock):
@@ -42,5 +44,4 @@ def test_a_missing_dependency_is_not_blamed_on_spelling(index, lock):
     index.add("app", "1", requires=["private"])
     assert hints(lock("app")) == [
         "pass --extra-index-url if private is on another index",
-        "remove app from requirements.txt:1",
     ]

@@ -7,15 +7,15 @@ from packaging.version import Version
 from cudaresolve import data
 from cudaresolve.binaries.facts import checksum
 from cudaresolve.binaries.linkage import TORCH_LIBRARY
+from cudaresolve.catalog import declared
 from cudaresolve.catalog.database import Database
 from cudaresolve.compat.kernels import general_modules
+from cudaresolve.compat.labels import Tag, read_tag, variant_name
 from cudaresolve.compat.package import Package, main_binary
-from cudaresolve.compat.together import torch_misfit
+from cudaresolve.compat.torch import torch_misfit
 from cudaresolve.target.cuda import Driver
 from cudaresolve.target.host import Host, platform_of
 from cudaresolve.target.model import Target
-from cudaresolve.vendors import declared
-from cudaresolve.vendors.tags import Tag, read_tag, variant_name
 
 DATABASE = Database(data.ROOT / "measured")
 ROWS = declared.table()["builds"]

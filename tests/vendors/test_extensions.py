@@ -125,8 +125,10 @@ def test_astral_answers_in_json_and_a_mislabelled_wheel_is_passed_over(flash, lo
     prebuilt(flash, "astral/cu126", "flash-attn", good, hashed=True)
     bad = prebuilt(flash, "astral/cu126", "flash-attn", "2.8.3+cu.12.6.torch.2.14")
     flash.files[bad.path] = flash.files[flash.wheels[-2].path]
-    locked = pins(lock("torch flash-attn"))
-    assert (locked["torch"], locked["flash-attn"]) == ("2.13.0+cu126", good)
+    assert pins(lock("torch flash-attn"))["flash-attn"] != good
+    asked = lock("torch flash-attn", "--third-party", "astral")
+    assert (pins(asked)["torch"], pins(asked)["flash-attn"]) == ("2.13.0+cu126", good)
+    assert "is a third party's rebuild, from the astral index" in asked.err
 
 
 @pytest.fixture

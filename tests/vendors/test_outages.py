@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from cudaresolve.vendors import network
+from cudaresolve.index.vendors import network
 from tests.vendors.hosts import pins
 
 PASCAL = {"gpu": "GTX 1080 Ti"}

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from cudaresolve.formats.seal import unsealed
 from tests.support import HOST, sha256
 from tests.vendors.hosts import WINDOWS, pins
 
@@ -207,7 +208,7 @@ def test_why_names_the_variant_that_came_nearest(world, cli):
 
 def test_db_build_measures_each_variant(world, cli, tmp_path):
     assert cli("db", "build", "torch", "--into", tmp_path / "db").code == 0
-    measured = (tmp_path / "db" / "torch.jsonl").read_text()
+    measured = (tmp_path / "db" / "torch.files").read_text()
     assert "torch-2.14.1+cu126" in measured
     assert "torch-2.14.1+cu130" in measured
     assert "+cpu" not in measured
@@ -256,7 +257,7 @@ def test_a_lock_keeps_its_variant_and_passes_its_check(world, cli):
     first = Path("requirements.lock").read_text()
     Path("requirements.txt").write_text("torch\ntorchvision\n")
     assert cli("lock", *target).code == 0
-    assert Path("requirements.lock").read_text() == first
+    assert unsealed(Path("requirements.lock").read_text()) == unsealed(first)
     assert cli("check", "requirements.lock", *target).code == 0
     assert (
         cli("check", "requirements.lock", "--gpu", "RTX 5090", "--driver", "580", *HOST).code == 1

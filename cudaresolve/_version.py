@@ -1,0 +1,3 @@
+"""The release of cudaresolve that this is."""
+
+__version__ = "0.2.0"

@@ -1,0 +1,62 @@
+"""What the jobs `lock` and `why` give, for wheels and for conda alike."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from cudaresolve import files
+from cudaresolve.compat.package import Package
+from cudaresolve.errors import InputError
+from cudaresolve.formats.destination import STDOUT, Output
+from cudaresolve.resolve.result import Lock
+from cudaresolve.target.model import Target
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A lock that has been made, with its files, and has not been written yet."""
+
+    lock: Lock
+    outputs: Sequence[Output] = ()
+    """The lock's own file comes last, so that it never names a file that is not there."""
+    changes: Sequence[str] = ()
+    """How it differs from the lock that it replaces."""
+    is_current: bool = False
+    """Whether the lock that it replaces installs just the same."""
+    earlier: Mapping[str, Version] | None = None
+    """The pins of the lock that it replaces, if there is one."""
+
+    @property
+    def path(self) -> str:
+        """Where its own file goes, which is ``-`` for stdout."""
+        return self.outputs[-1].path if self.outputs else STDOUT
+
+    def write(self) -> None:
+        """Write each file but one for stdout. None is written if any would destroy another kind."""
+        outputs = [output for output in self.outputs if output.path != STDOUT]
+        for output in outputs:
+            files.check_replaceable(output.path, output.kind)
+        for output in outputs:
+            folder = Path(output.path).parent
+            try:
+                if output.path != self.path:
+                    folder.mkdir(exist_ok=True)
+            except OSError as error:
+                raise InputError(f"cannot write in {folder}: {error.strerror}") from error
+            files.write(*output)
+
+
+@dataclass(frozen=True)
+class Why:
+    """Why a package has its version."""
+
+    package: Package
+    target: Target
+    required_by: Sequence[str]
+    """Each chain of requirements that leads to it."""
+    newer: Sequence[tuple[str, str]]
+    """Each newer version, newest first, with what stands in its way."""

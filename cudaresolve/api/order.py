@@ -1,0 +1,227 @@
+"""What a user asks to have locked, before any file is read. Flags and keywords both become this."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, fields, replace
+from datetime import date, datetime, timedelta, timezone
+from os import PathLike, fspath
+from typing import Any, TypedDict
+
+from cudaresolve.errors import InputError
+from cudaresolve.formats.inputs import Fetch, Inputs, Section, parse_lines, read_inputs
+from cudaresolve.formats.kinds import is_yaml
+from cudaresolve.index import settings as index_settings
+from cudaresolve.index.settings import IndexOptions
+from cudaresolve.names import normalize
+from cudaresolve.net.credentials import without_credentials
+from cudaresolve.resolve.request import Policy
+from cudaresolve.settings import Settings
+from cudaresolve.target.model import Target
+
+RESOLUTIONS = ("compatible", "newest")
+_DEFAULT_FILES = ("requirements.txt", "environment.yml", "environment.yaml", "pyproject.toml")
+
+
+class Options(TypedDict, total=False):
+    """The keywords that the jobs take. Each is the field of `Order` with the same name."""
+
+    files: Iterable[str | PathLike[str]]
+    constraints: Iterable[str]
+    overrides: Iterable[str]
+    extras: Sequence[str]
+    groups: Sequence[str]
+    exclude_newer: str | date | None
+    strict: bool
+    cpu_ok: Iterable[str]
+    without: Iterable[str]
+    allow_build: Iterable[str]
+    no_binary: Iterable[str]
+    only_binary: Iterable[str]
+    resolution: str
+    relax: bool
+    run_builds: bool
+    upgrade: bool
+    upgrade_packages: Iterable[str]
+
+
+@dataclass(frozen=True)
+class Order:
+    """The requirements and files to lock, and the user's choices about them."""
+
+    requirements: Sequence[str] = ()
+    files: Sequence[str] = ()
+    constraints: Sequence[str] = ()
+    constraint_files: Sequence[str] = ()
+    overrides: Sequence[str] = ()
+    override_files: Sequence[str] = ()
+    extras: Sequence[str] = ()
+    groups: Sequence[str] = ()
+    exclude_newer: str | None = None
+    strict: bool = False
+    cpu_ok: Sequence[str] = ()
+    without: Sequence[str] = ()
+    allow_build: Sequence[str] = ()
+    no_binary: Sequence[str] = ()
+    only_binary: Sequence[str] = ()
+    resolution: str | None = None
+    relax: bool = False
+    run_builds: bool = False
+    """Whether a job that only looks may run a source's build. `lock` and `install` always may."""
+    upgrade: bool = False
+    upgrade_packages: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, requirements: str | Iterable[str], options: Options) -> Order:
+        """The order that a caller's arguments make."""
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        given: dict[str, Any] = {"requirements": requirements, **options}
+        for name in (field.name for field in fields(cls) if field.default == ()):
+            value = given.get(name, ())
+            given[name] = tuple(
+                map(fspath, [value] if isinstance(value, str | PathLike) else value)
+            )
+        day = given.get("exclude_newer")
+        given["exclude_newer"] = str(day) if day else None
+        return cls(**given)
+
+    def with_default_file(self) -> Order:
+        """Where nothing is named, take the working folder's usual file."""
+        if self.files or self.requirements:
+            return self
+        names = _DEFAULT_FILES[::-1] if self.extras else _DEFAULT_FILES
+        return replace(self, files=(next(filter(os.path.exists, names), _DEFAULT_FILES[0]),))
+
+    @property
+    def is_for_conda(self) -> bool:
+        """Whether its input is a conda environment."""
+        return any(map(is_yaml, self.files))
+
+    def read(self, settings: Settings, sections: Sequence[Section] | None = None) -> Inputs:
+        """Read its files, or else these `sections` of them, under pip's configuration."""
+        inputs = read_inputs(
+            self.files if sections is None else sections,
+            self.constraint_files,
+            overrides=self.override_files,
+            extras=self.extras,
+            groups=self.groups,
+            pip=index_settings.pip_configuration(),
+            fetch=fetcher(settings),
+        )
+        inputs.requirements[:0] = parse_lines(self.requirements)
+        inputs.constraints += parse_lines(self.constraints)
+        inputs.overrides += parse_lines(self.overrides)
+        inputs.restrict("no-binary", ",".join(self.no_binary))
+        inputs.restrict("only-binary", ",".join(self.only_binary))
+        return inputs
+
+    def policy(self, inputs: Inputs, index: IndexOptions) -> Policy:
+        """What it accepts, given what its files and the index options say."""
+        if self.resolution not in (None, *RESOLUTIONS):
+            raise InputError(
+                f"the resolution is {' or '.join(RESOLUTIONS)}, not {self.resolution!r}"
+            )
+        own = _cutoff(self.exclude_newer) if self.exclude_newer else None
+        pips = _pip_cutoff(index_settings.pip_configuration().get("uploaded-prior-to"))
+        pre = inputs.named["all-releases"] | ({":all:"} if index.pre else set())
+        return Policy(
+            min(filter(None, [own, pips]), default=None),
+            self.strict,
+            frozenset(map(normalize, self.cpu_ok)),
+            frozenset(map(normalize, self.without)),
+            frozenset(map(normalize, self.allow_build)),
+            frozenset(inputs.named["no-binary"]),
+            frozenset(inputs.named["only-binary"]),
+            inputs.prefer_binary,
+            frozenset(pre),
+            frozenset(inputs.named["only-final"]),
+            newest=self.resolution == "newest",
+            relax=self.relax,
+            runs_builds=self.run_builds,
+        )
+
+    def command(self, target: Target, settings: Settings, *last: str) -> str:
+        """The `lock` command that gives the same lock on any machine. It holds no credentials."""
+        index = settings.index
+        given: dict[str, Sequence[str] | bool] = {
+            "index-url": [index.index_url] if index.index_url else [],
+            "extra-index-url": index.extra_index_urls,
+            "find-links": index.find_links,
+            "no-index": index.no_index,
+            "pre": index.pre,
+            "mirror": [f"{name}={without_credentials(url)}" for name, url in settings.mirrors],
+            "no-vendor-indexes": not settings.vendor_indexes,
+            "third-party": settings.third_parties,
+            "extra": self.extras,
+            "group": self.groups,
+            "constraint": self.constraint_files,
+            "override": self.override_files,
+            "no-binary": self.no_binary,
+            "only-binary": self.only_binary,
+            "exclude-newer": [self.exclude_newer] if self.exclude_newer else [],
+            "strict": self.strict,
+            "cpu-ok": self.cpu_ok,
+            "without": self.without,
+            "allow-build": self.allow_build,
+            "resolution": [self.resolution] if self.resolution else [],
+            "relax": self.relax,
+        }
+        words = []
+        for flag, values in given.items():
+            if isinstance(values, bool):
+                words += [f"--{flag}"] if values else []
+            else:
+                words += [
+                    word for value in values for word in (f"--{flag}", without_credentials(value))
+                ]
+        named = shlex.join(map(without_credentials, [*self.files, *self.requirements]))
+        parts = ["cudaresolve lock", named, target.flags(), shlex.join([*words, *last])]
+        return " ".join(filter(None, parts))
+
+
+def fetcher(settings: Settings) -> Fetch:
+    """How a requirements file on a server is got, under the user's network settings."""
+
+    def fetch(url: str, so_far: IndexOptions) -> bytes:
+        from cudaresolve.net.http import Client
+
+        pip = index_settings.pip_configuration()
+        options = settings.index.over(so_far).over(index_settings.pip_options(pip))
+        with closing(Client(index_settings.pip_network(pip, options, settings.offline))) as client:
+            return client.get(client.adopt(url), {}).content
+
+    return fetch
+
+
+def _moment(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text.replace("Z", "+00:00"))
+    except ValueError:
+        raise InputError(f"{text!r} is not a date, such as 2026-12-31") from None
+
+
+def _in_utc(moment: datetime) -> str:
+    try:
+        return moment.astimezone(timezone.utc).replace(tzinfo=None).isoformat(timespec="seconds")
+    except (OverflowError, ValueError, OSError):
+        raise InputError(f"{moment} is too far off to be a cut-off date") from None
+
+
+def _cutoff(text: str) -> str:
+    """The first instant that is too new. A date alone includes that whole day, in UTC."""
+    moment = _moment(text)
+    if len(text) <= len("2026-12-31"):
+        return f"{moment.date()}T24"
+    return _in_utc(moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc))
+
+
+def _pip_cutoff(text: str | None) -> str | None:
+    """pip's `uploaded-prior-to`: a number of days ago, or a time that is local by default."""
+    if days := re.fullmatch(r"P(\d{1,5})D", text or ""):
+        return _in_utc(datetime.now(timezone.utc) - timedelta(int(days[1])))
+    return _in_utc(_moment(text)) if text else None

@@ -1,0 +1,1 @@
+"""Judging an installed environment from its files."""

@@ -1,0 +1,263 @@
+"""An installed distribution's files to its `Contents`, reading as little of them as is safe."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
+
+from cudaresolve._version import __version__
+from cudaresolve.audit.installed import headers
+from cudaresolve.audit.installed.distributions import LIBRARY_NAME, Distribution, NativeFile
+from cudaresolve.audit.installed.environment import text_of
+from cudaresolve.audit.installed.recognition import known_builds, tables_agree
+from cudaresolve.binaries import elf
+from cudaresolve.binaries.archive import LocalArchive
+from cudaresolve.binaries.contents import (
+    ContentsReader,
+    is_own_cuda_source,
+    may_matter,
+    without_symbols,
+)
+from cudaresolve.binaries.facts import Binary, Contents, Exports, checksum
+from cudaresolve.binaries.linkage import NVIDIA_LIBRARY, TORCH_LIBRARY
+from cudaresolve.catalog import records
+from cudaresolve.compat.links import library_for
+from cudaresolve.compat.package import Package, matching
+from cudaresolve.compat.rules import is_unread
+from cudaresolve.errors import ArchiveError
+from cudaresolve.metadata import Metadata
+from cudaresolve.workspace import Workspace
+
+# Linking, unlinking or unpacking an environment moves its files' change times one by one.
+_SETTLING = 30 * 10**9
+
+
+@dataclass(eq=False)
+class Installed:
+    """A distribution, with what its files hold and how they differ from what was installed."""
+
+    distribution: Distribution
+    package: Package
+    """As its files are now."""
+    published: Contents | None = None
+    """What its wheel holds, where the database knows that."""
+    replaced: list[str] = field(default_factory=list)
+    """The files that differ from its RECORD."""
+    missing: list[str] = field(default_factory=list)
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """Each file that is damaged or cannot be opened, with the reason."""
+
+    @property
+    def is_damaged(self) -> bool:
+        return bool(self.replaced or self.missing)
+
+    @property
+    def is_broken(self) -> bool:
+        return any(map(self.depends_on, [*self.missing, *self.unreadable]))
+
+    @property
+    def links_gpu_code(self) -> bool:
+        binaries = self.package.contents.binaries if self.package.contents else ()
+        return any(
+            library_for(name, None) or TORCH_LIBRARY.match(name)
+            for b in binaries
+            for name in b.needs
+        )
+
+    def depends_on(self, path: str) -> bool:
+        """Whether a file of its wheel is needed whatever the package is used for."""
+        whole = replace(self.package, contents=self.published or Contents((Binary(path),)))
+        return any(
+            binary.path == path for binary in [*whole.required, *whole.alternatives.values()]
+        )
+
+
+class Survey:
+    """With `strict`, every file is read and hashed, whatever the database and the cache hold."""
+
+    def __init__(self, workspace: Workspace, platform: str, strict: bool = False):
+        self._workspace = workspace
+        self._platform = platform
+        self._strict = strict
+
+    def read(self, distribution: Distribution, cpu_ok: bool = False) -> Installed:
+        package = Package(
+            distribution.name,
+            distribution.version,
+            self._platform,
+            Contents(),
+            cpu_ok,
+            distribution.metadata,
+        )
+        result = Installed(distribution, package)
+        if not self._strict and self._is_plain(distribution):
+            return result
+        states: dict[NativeFile, os.stat_result] = {}
+        for file in distribution.files.values():
+            if matching(Binary(file.path), package.rules.unused):
+                continue
+            try:
+                states[file] = file.location.stat()
+                if self._differs(file, states[file], distribution):
+                    result.replaced.append(file.path)
+            except FileNotFoundError:
+                if LIBRARY_NAME.search(file.path):
+                    result.missing.append(file.path)
+            except (OSError, ArchiveError) as error:
+                states.pop(file, None)
+                result.unreadable[file.path] = _cause(error)
+        if not self._strict:
+            self._recognise(result, states)
+        result.package = replace(package, contents=self._contents(result, states))
+        return result
+
+    def _is_plain(self, distribution: Distribution) -> bool:
+        """Installers do not record the index, so a trusted name is checked against headers."""
+        if is_unread(distribution.name):
+            return True
+        if (
+            distribution.name not in self._workspace.catalog.database.plain
+            or distribution.built_here
+        ):
+            return False
+        for file in (f for f in distribution.files.values() if LIBRARY_NAME.search(f.path)):
+            with suppress(ArchiveError), headers.opened(file.location) as opened:
+                if next(opened.modules(), None) or opened.names_cuda():
+                    return False
+        return True
+
+    def _remembered(
+        self, kind: str, file: NativeFile, state: os.stat_result, work: Callable[[], object]
+    ) -> Any:
+        """The result of `work` on a file, kept until anything about that file changes."""
+        identity = (state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
+        key, cache = ascii((__version__, kind, str(file.location))), self._workspace.cache
+        stored = None if self._strict else cache.get("installed", key)
+        if not stored or stored[0] != [*identity, file.path]:
+            stored = [[*identity, file.path], work()]
+            cache.put("installed", key, stored)
+        return stored[1]
+
+    def _differs(self, file: NativeFile, state: os.stat_result, owner: Distribution) -> bool:
+        """Installers write RECORD last, so only a file that changed after it needs hashing."""
+        if not (owner.info and file.digest.startswith("sha256=")):
+            return False
+        if file.size is not None and file.size != state.st_size:
+            return True
+        written, settled = owner.times
+        touched = state.st_mtime_ns > written or state.st_ctime_ns > settled + _SETTLING
+        if not (touched or self._strict):
+            return False
+
+        def digest() -> str:
+            hashed = hashlib.sha256()
+            for chunk in self._chunks(file, state):
+                hashed.update(chunk)
+            return hashed.hexdigest()
+
+        actual = self._remembered("hash", file, state, digest)
+        encoded = base64.urlsafe_b64encode(bytes.fromhex(actual)).decode().rstrip("=")
+        # Some build tools write hexadecimal, or keep the padding.
+        return file.digest.partition("=")[2].rstrip("=") not in (encoded, actual)
+
+    def _recognise(self, result: Installed, unread: dict[NativeFile, os.stat_result]) -> None:
+        """Take out of `unread` what the database knows."""
+        distribution = result.distribution
+        intact = {f.path: f for f in unread if f.digest and f.path not in result.replaced}
+        for contents in known_builds(distribution, self._workspace.catalog.database):
+            package = replace(result.package, contents=contents)
+            listed = [(b, intact[b.path]) for b in contents.binaries if b.path in intact]
+            odd = [b for b, file in listed if not tables_agree(b, file.location, package)]
+            # Bindings differ a little from one Python to the next. Those are read; kernels decide.
+            if not odd or (contents.has_kernels and not any(binary.modules for binary in odd)):
+                result.published = contents
+                for path in intact.keys() - {binary.path for binary in odd}:
+                    del unread[intact[path]]
+                return
+
+    def _chunks(self, file: NativeFile, state: os.stat_result) -> Iterator[bytes]:
+        with self._workspace.progress.reading(file.path, state.st_size) as advance:
+            for chunk in LocalArchive(file.location).chunks():
+                advance(len(chunk))
+                yield chunk
+
+    def _contents(self, result: Installed, unread: dict[NativeFile, os.stat_result]) -> Contents:
+        published = result.published or Contents()
+        gone = {*(file.path for file in unread), *result.missing, *result.unreadable}
+        kept = [binary for binary in published.binaries if binary.path not in gone]
+        fresh: list[Binary] = []
+        loose, parts = ContentsReader(), [published]
+        for file, state in unread.items():
+            try:
+                with file.location.open("rb") as stream:
+                    head = stream.read(4096)
+                is_cubin = head.startswith(elf.MAGIC) and len(head) >= 64 and elf.is_cubin(head)
+                if is_cubin or file.path.endswith(".ptx"):
+                    loose.add(file.path, iter([head]), LocalArchive(file.location).chunks)
+                elif may_matter(file.path, head):
+                    parts.append(self._measure(file, state))
+                    fresh += parts[-1].binaries
+                elif file.path in result.replaced and LIBRARY_NAME.search(file.path):
+                    raise ArchiveError("it is not a library")
+            except IsADirectoryError:
+                continue
+            except (OSError, ArchiveError) as error:
+                result.unreadable[file.path] = _cause(error).removeprefix(f"{file.path}: ")
+        exports = published.exports
+        names = (path.rpartition("/")[2] for path in gone)
+        has_exports = any(TORCH_LIBRARY.match(name) or NVIDIA_LIBRARY.match(name) for name in names)
+        if has_exports or any(binary.imports or binary.calls for binary in fresh):
+            fresh, exports = _linked(fresh, kept, result.distribution)
+        owner = result.distribution
+        if not result.published and any(map(is_own_cuda_source, owner.paths)):
+            for path in (
+                p for p in owner.paths if p.endswith(".py") and not p.endswith("setup.py")
+            ):
+                loose.add_script(text_of(owner.root / path).encode())
+        parts.append(loose.finish())
+        return Contents(
+            tuple(sorted(chain(kept, fresh, parts[-1].binaries), key=lambda binary: binary.path)),
+            exports,
+            tuple(path for part in parts for path in part.unjudged),
+            any(part.compiles for part in parts),
+            any(part.numpy_1 for part in parts),
+        )
+
+    def _measure(self, file: NativeFile, state: os.stat_result) -> Contents:
+        def measure() -> dict[str, Any]:
+            reader, chunks = ContentsReader(), self._chunks(file, state)
+            reader.add(file.path, chunks, LocalArchive(file.location).chunks)
+            record = records.Record("", "", 0, Metadata("", "", None, (), ()), reader.finish())
+            return {**records.encode(record), "symbols": sorted(record.symbols)}
+
+        row = self._remembered("contents", file, state, measure)
+        symbols = {checksum(symbol): symbol for symbol in row["symbols"]}
+        return records.decode(row, symbols.__getitem__, tuple).contents
+
+
+def _linked(
+    fresh: list[Binary], kept: list[Binary], owner: Distribution
+) -> tuple[list[Binary], Exports | None]:
+    """Files are read one by one, so the symbols that they define for each other come after."""
+    defined: set[str] = set()
+    exports: set[str] = set()
+    for binary in [*fresh, *kept]:
+        if binary.path in owner.files and owner.files[binary.path].location.exists():
+            with headers.opened(owner.files[binary.path].location) as file:
+                linkage = file.linkage()
+            defined |= linkage.exports
+            if TORCH_LIBRARY.match(binary.name):
+                exports |= linkage.exports
+            (exports if NVIDIA_LIBRARY.match(binary.name) else defined).update(linkage.cuda_exports)
+    linked = [without_symbols(binary, defined.__contains__) for binary in fresh]
+    return linked, Exports(lambda: map(checksum, exports)) if exports else None
+
+
+def _cause(error: OSError | ArchiveError) -> str:
+    return error.message if isinstance(error, ArchiveError) else error.strerror or str(error)

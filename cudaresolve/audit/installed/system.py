@@ -1,0 +1,154 @@
+"""The CUDA libraries outside an environment's wheels: those that it needs, and those in its way."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from cudaresolve import data
+from cudaresolve.audit.installed import headers
+from cudaresolve.audit.installed.environment import Environment
+from cudaresolve.audit.installed.survey import Installed
+from cudaresolve.binaries.facts import Binary, Contents
+from cudaresolve.compat.links import Link, Route, links
+from cudaresolve.compat.package import Package
+from cudaresolve.target.model import Target
+
+LD_CACHE = Path("/etc/ld.so.cache")
+
+
+class Shadow(NamedTuple):
+    """A library that the loader takes in place of a wheel's."""
+
+    owner: Installed
+    name: str
+    location: Path
+    variable: str
+    entries: tuple[str, ...]
+    """The parts of `variable` that lead to copies older than the wheel's."""
+    older: bool
+
+
+def entries(variable: str) -> list[str]:
+    separators = "[: ]" if variable == "LD_PRELOAD" else os.pathsep
+    return list(filter(None, re.split(separators, os.environ.get(variable, ""))))
+
+
+class SystemLibraries:
+    """Finds libraries as this machine's dynamic loader would."""
+
+    def __init__(self, environment: Environment, installed: Sequence[Installed], target: Target):
+        self._environment = environment
+        self._installed = installed
+        self._target = target
+        self._in_wheels = {name for one in installed for name in _contents(one).provides}
+
+    @cached_property
+    def _system(self) -> dict[str, Path]:
+        cache = LD_CACHE.read_bytes() if LD_CACHE.exists() else b""
+        paths = (Path(os.fsdecode(path)) for path in re.findall(rb"\0(/[^\0]+)", cache))
+        return {path.name: path for path in paths if path.parent.name != "stubs"}
+
+    def _find(self, name: str, one: Installed) -> Path | None:
+        """Where the loader, or for a tool the shell, finds a file for this package."""
+        on_path = sys.platform == "win32" or "." not in name
+        folders = [Path(entry) for entry in entries("PATH" if on_path else "LD_LIBRARY_PATH")]
+        if self._environment.is_conda:
+            folders += [self._environment.prefix / f for f in ("lib", "bin", "Library/bin")]
+        for binary in one.package.required:
+            if name in binary.needs:
+                location = one.distribution.files[binary.path].location
+                with headers.opened(location) as file:
+                    own = file.linkage().runpath
+                origin = str(location.parent)
+                folders += [
+                    Path(e.replace("${ORIGIN}", origin).replace("$ORIGIN", origin))
+                    for e in own
+                    if e
+                ]
+        found = (folder / name for folder in folders if os.path.isfile(folder / name))
+        return next(found, self._system.get(name))
+
+    def borrowed(self, one: Installed) -> dict[Link, Path]:
+        """The libraries that no wheel gives this package, and that it finds on this machine."""
+        wanted = (
+            link
+            for link in links(one.package, self._target)
+            if link.route in (Route.NONE, Route.LOADER)
+            or (link.route is not Route.SYSTEM and link.file not in self._in_wheels)
+        )
+        found = ((link, self._find(link.alias or link.file, one)) for link in wanted)
+        return {link: location for link, location in found if location}
+
+    def shadows(self) -> Iterator[Shadow]:
+        for one in self._installed:
+            for binary in one.package.required if one.package.rules.promised else ():
+                own = one.distribution.files.get(binary.path)
+                if own and (
+                    shadow := self._shadow(one, binary.soname or binary.name, own.location)
+                ):
+                    yield shadow
+
+    def _shadow(self, one: Installed, name: str, own: Path) -> Shadow | None:
+        variable = "LD_PRELOAD"
+        preloaded = (e for e in entries(variable) if f"{Path(e).name}.".startswith(f"{name}."))
+        copies = {entry: Path(entry) for entry in preloaded if os.path.isfile(entry)}
+        if not copies:
+            variable = "LD_LIBRARY_PATH"
+            places = ((entry, Path(entry, name)) for entry in entries(variable))
+            copies = {entry: place for entry, place in places if os.path.isfile(place)}
+            if not copies or self._pinned(name):
+                return None
+        first = next(iter(copies.values()))
+        older = _is_older(first, one.package)
+        if first.samefile(own) or (not older and first.stat().st_size == own.stat().st_size):
+            return None
+        harmful = tuple(entry for entry, place in copies.items() if _is_older(place, one.package))
+        return Shadow(one, name, first, variable, harmful, older)
+
+    def _pinned(self, name: str) -> bool:
+        """Whether the wheel's copy comes first all the same: by an RPATH, or loaded by its path."""
+        for one in self._installed:
+            if _preloads(one.package, name):
+                return True
+            for binary in one.package.required:
+                if name in binary.needs and binary.search:
+                    with headers.opened(one.distribution.files[binary.path].location) as file:
+                        if file.has_rpath():
+                            return True
+        return False
+
+
+def _contents(one: Installed) -> Contents:
+    return one.package.contents or Contents()
+
+
+def _preloads(package: Package, name: str) -> bool:
+    return any(
+        package.name == row["project"]
+        and package.version >= Version(row["since"])
+        and name.startswith(tuple(row["libraries"]))
+        for row in data.table("symptoms")["preload"]
+    )
+
+
+def _is_older(location: Path, package: Package) -> bool:
+    """NVIDIA's toolkits put a library's whole version in its name, as libcublas.so.12.1.0.26."""
+    found = re.search(r"\.so\.(\d+)\.(\d+)", location.resolve().name)
+    return bool(found and (int(found[1]), int(found[2])) < package.version.release[:2])
+
+
+def with_borrowed(package: Package, borrowed: dict[Link, Path]) -> Package:
+    """The package as if it held what it borrows. A path with a star overlaps no other package's."""
+    if not (borrowed and package.contents):
+        return package
+    binaries = (*package.contents.binaries, *(Binary(f"*/{link.file}") for link in borrowed))
+    return replace(package, contents=replace(package.contents, binaries=binaries))

@@ -1,0 +1,95 @@
+"""The smallest fix for a lock that fails, as the changes that it makes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from cudaresolve.audit.locks.locating import TO_BUILD, Located
+from cudaresolve.compat.links import served_by
+from cudaresolve.compat.report import Report, Status
+from cudaresolve.index.files import Release
+from cudaresolve.resolve.repair import smallest_fix
+from cudaresolve.resolve.request import Request
+from cudaresolve.resolve.result import Lock, Pin
+from cudaresolve.workspace import Workspace
+
+
+class Move(NamedTuple):
+    """What a fix does to one package. With one version on both sides, its file changes."""
+
+    name: str
+    old: str | None
+    new: Pin | None
+    on_gpu: bool
+    minor: bool
+    """Whether it is one of NVIDIA's libraries."""
+
+
+@dataclass(frozen=True)
+class Fix:
+    """A lock that runs, and how it differs from the one that was checked."""
+
+    lock: Lock
+    changes: tuple[Move, ...]
+    left_out: tuple[str, ...] = ()
+    """The pins whose requirements could not be read, so that the fix was resolved without them."""
+
+
+def find_fix(
+    located: Sequence[Located], report: Report, base: Request, workspace: Workspace
+) -> Fix | None:
+    """Search for the fix. `base` has the user's policy and constraints."""
+    pins = {item.pin.name: item for item in located if not served_by(item.pin.name)}
+    versions = {
+        name: item.package.version for name, item in pins.items() if item.package.has_version
+    }
+    # An index's project of the same name is no stand-in for a URL that could not be read.
+    unread = {
+        n
+        for n, item in pins.items()
+        if item.pin.url and not (item.package.metadata or item.package.fault)
+    }
+    roots = {name: root for name, root in report.roots.items() if name in pins.keys() - unread}
+    sound = (n for n in pins.keys() - unread if report.verdicts[n].status is not Status.FAILS)
+    elsewhere = {name: r for name in sound if (r := _off_index(pins[name], workspace))}
+    plain = {name: r for name, r in elsewhere.items() if not pins[name].package.uses_gpu}
+    # What the lock already builds from source may stay so.
+    built = {name for name, item in pins.items() if item.package.doubt == TO_BUILD}
+    editable = frozenset(name for name, item in pins.items() if item.pin.editable)
+    base = replace(base, editable=editable).with_policy(allow_build=base.policy.allow_build | built)
+    for direct in [elsewhere] if plain == elsewhere else [elsewhere, plain]:
+        request = replace(base, direct=direct)
+        if lock := smallest_fix(versions, roots.values(), report.target, workspace, request):
+            absent = {
+                n for n in roots.keys() - direct.keys() if not workspace.repository.releases(n)
+            }
+            left_out = sorted(absent | unread)
+            moves = (m for m in _moves(located, report, lock) if m.name not in left_out)
+            ordered = sorted(moves, key=lambda m: (m.name not in report.roots, not m.on_gpu))
+            return Fix(lock, tuple(ordered), tuple(left_out))
+    return None
+
+
+def _off_index(item: Located, workspace: Workspace) -> Release | None:
+    """A sound pin's own release, where a resolve would not come across it."""
+    if not item.build:
+        return None
+    version, listed = item.package.version, workspace.repository.releases
+    if not item.pin.url and any(release.version == version for release in listed(item.build.name)):
+        return None
+    return replace(item.build.release, version=version)
+
+
+def _moves(located: Sequence[Located], report: Report, lock: Lock) -> Iterator[Move]:
+    before, after = {item.pin.name: item for item in located}, {pin.name: pin for pin in lock.pins}
+    for name in sorted({*before, *after}):
+        old, new = before.get(name), after.get(name)
+        if old and new and old.package.version == new.version:
+            same = not old.build or old.build.file.sha256 in (None, *(f.sha256 for f in new.files))
+            if report.verdicts[name].status is not Status.FAILS or (same and not old.package.fault):
+                continue
+        package = new.package if new else before[name].package
+        version = str(old.package.version) if old and old.package.has_version else None
+        yield Move(name, version, new, package.uses_gpu, package.rules.promised)

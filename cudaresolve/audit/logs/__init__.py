@@ -1,0 +1,1 @@
+"""Explaining a pasted traceback or build log."""

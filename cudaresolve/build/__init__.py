@@ -1,0 +1,1 @@
+"""Source: sdists, repositories, their metadata, and the toolchains that compile them."""

@@ -1,0 +1,153 @@
+"""The small wheel that makes a package find NVIDIA's wheels, with no variable set and no call."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import io
+import struct
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from cudaresolve.binaries.facts import Binary
+from cudaresolve.compat.links import Link, Route, loader_name
+from cudaresolve.compat.package import Package
+from cudaresolve.compat.report import Report
+
+_MACHINES = {"linux-x86_64": 62, "linux-aarch64": 183}
+
+
+class GeneratedWheel(NamedTuple):
+    """A wheel that is made here. The same input always gives the same bytes."""
+
+    name: str
+    version: Version
+    filename: str
+    data: bytes
+
+
+def loader_for(package: Package, report: Report) -> GeneratedWheel | None:
+    """The loader that a package needs beside the others of a report, if it needs one."""
+    links = report.verdicts[package.name].links
+    wanted = [link for link in links if link.route is Route.LOADER]
+    if not wanted:
+        return None
+    name = loader_name(package.name)
+    module = "_" + name.replace("-", "_")
+    shims = {
+        f"{module}.libs/{link.alias}": _shim(link.alias, link.file, package.platform)
+        for link in wanted
+        if link.alias
+    }
+    tops = sorted({_top(binary) for binary in package.required if "*" not in binary.path})
+    tables = {
+        "PACKAGES": tuple(f"{top}." for top in tops),
+        "MODULES": tuple(sorted(_top(b) for b in package.required if "/" not in b.path)),
+        "LIBRARIES": (*_in_order(wanted, _holders(report.packages.values())), *shims),
+        "VARIABLES": tuple(sorted(package.rules.variables.items())),
+    }
+    source = Path(__file__).with_name("loader_source.py").read_text("utf-8")
+    for table, values in tables.items():
+        source = source.replace(f"\n{table} = ()", f"\n{table} = {values!a}")
+    files = {
+        f"{module}.py": source.encode(),
+        f"{module}.pth": f"import {module}\n".encode(),
+        **shims,
+    }
+    return make_wheel(name, f"Loads the CUDA libraries that {package.name} needs", files)
+
+
+def _top(binary: Binary) -> str:
+    """The package that a binary belongs to. auditwheel puts libraries in ``PACKAGE.libs``."""
+    return binary.path.partition("/")[0].partition(".")[0]
+
+
+def _holders(packages: Iterable[Package]) -> dict[str, tuple[Binary, Package]]:
+    """Each library by its names. NVIDIA's wheels come last, and so win over a bundled copy."""
+    return {
+        name.lower(): (binary, package)
+        for package in sorted(packages, key=lambda package: package.rules.promised)
+        if package.contents and (package.rules.promised or package.contents.holds_torch)
+        for binary in package.contents.binaries
+        for name in filter(None, (binary.name, binary.soname))
+    }
+
+
+def _in_order(links: Sequence[Link], holders: Mapping[str, tuple[Binary, Package]]) -> list[str]:
+    """The paths of the libraries, each after those that it links and before those that it opens."""
+    paths: dict[str, None] = {}
+    seen: set[str] = set()
+
+    def visit(file: str) -> None:
+        if file in seen or file not in holders:
+            return
+        seen.add(file)
+        binary, package = holders[file]
+        for needed in binary.needs:
+            visit(needed.lower())
+        paths[binary.path] = None
+        # cuDNN opens its own parts by name. Only on Linux does it look beside itself for them.
+        for opened in binary.opens if binary.name.endswith(".dll") else ():
+            if opened in holders and holders[opened][1] is package:
+                visit(opened)
+
+    for link in links:
+        for file in (link.file, *link.library.files):
+            if file.endswith(".dll") == link.file.endswith(".dll"):
+                visit(file.lower())
+    return list(paths)
+
+
+def _shim(alias: str, real: str, platform: str) -> bytes:
+    """An empty ELF library named `alias` that links `real`, and so answers for its symbols."""
+    strings = f"\0{alias}\0{real}\0".encode()
+    dynamic_at, symbols_at, hash_at, strings_at = 232, 344, 368, 384
+    size = strings_at + len(strings)
+    header = b"\x7fELF\x02\x01\x01".ljust(16, b"\0") + struct.pack(
+        "<HHIQQQIHHHHHH", 3, _MACHINES[platform], 1, 0, 64, 0, 0, 64, 56, 3, 64, 0, 0
+    )
+    segments = [
+        (1, 6, 0, 0, 0, size, size, 0x10000),  # All of the file, to read and write.
+        (2, 6, dynamic_at, dynamic_at, dynamic_at, 112, 112, 8),  # Its dynamic section.
+        (0x6474E551, 6, 0, 0, 0, 0, 0, 16),  # It needs no executable stack.
+    ]
+    needed, hashes, string_table, symbol_table, string_size, soname = 1, 4, 5, 6, 10, 14
+    tags = [(soname, 1), (needed, len(alias) + 2), (hashes, hash_at), (string_table, strings_at)]
+    tags += [(symbol_table, symbols_at), (string_size, len(strings)), (0, 0)]
+    return b"".join(
+        [
+            header,
+            *(struct.pack("<IIQQQQQQ", *segment) for segment in segments),
+            *(struct.pack("<qQ", *tag) for tag in tags),
+            bytes(24),  # The null symbol.
+            struct.pack("<4I", 1, 1, 0, 0),  # A hash table with one empty bucket.
+            strings,
+        ]
+    )
+
+
+def make_wheel(name: str, summary: str, files: Mapping[str, bytes]) -> GeneratedWheel:
+    """A wheel of these files. Its version follows its contents, so that installers replace it."""
+    version = Version("1+h" + hashlib.sha256(ascii(sorted(files.items())).encode()).hexdigest()[:8])
+    stem = f"{name.replace('-', '_')}-{version}"
+    info = f"{stem}.dist-info"
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\nSummary: {summary}\n"
+    about = "Wheel-Version: 1.0\nGenerator: cudaresolve\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+    members = {**files, f"{info}/METADATA": metadata.encode(), f"{info}/WHEEL": about.encode()}
+    rows = [f"{path},sha256={_record_hash(data)},{len(data)}\n" for path, data in members.items()]
+    members[f"{info}/RECORD"] = "".join([*rows, f"{info}/RECORD,,\n"]).encode()
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for path, data in members.items():
+            member = zipfile.ZipInfo(path)
+            member.create_system, member.external_attr = 3, 0o100644 << 16
+            archive.writestr(member, data)
+    return GeneratedWheel(name, version, f"{stem}-py3-none-any.whl", buffer.getvalue())
+
+
+def _record_hash(data: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")

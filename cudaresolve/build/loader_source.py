@@ -1,0 +1,56 @@
+"""Loads CUDA libraries from NVIDIA's wheels when a package that needs them is imported.
+
+cudaresolve copies this file into a small wheel, and fills in the four tables below. It runs at
+the start of every Python from 3.6 on, so until that import it does nothing but wait.
+"""
+
+import sys
+
+PACKAGES = ()  # type: tuple[str, ...]
+MODULES = ()  # type: tuple[str, ...]
+LIBRARIES = ()  # type: tuple[str, ...]
+VARIABLES = ()  # type: tuple[tuple[str, str], ...]
+
+
+class Loader:
+    """A finder that finds nothing. It only watches the names that are imported."""
+
+    def __init__(self) -> None:
+        self.handles = None  # type: list[object] | None
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        """A package's own submodule shows that it is being imported, and not just looked for."""
+        if self.handles is None and (name.startswith(PACKAGES) or name in MODULES):
+            self.handles = []
+            set_variables()
+            self.handles += filter(None, map(load, LIBRARIES))
+
+    def invalidate_caches(self) -> None:
+        """It keeps none."""
+
+
+def set_variables() -> None:
+    """Some packages take a folder's name from a variable alone. The user's own value stands."""
+    import os
+
+    for name, value in VARIABLES:
+        os.environ.setdefault(name, value.format(os.path.dirname(os.path.abspath(__file__))))
+
+
+def load(library: str) -> object:
+    """Whoever asks for a library by name later gets the copy that is loaded."""
+    import ctypes
+    import os
+
+    for folder in sys.path:
+        path = os.path.join(os.path.abspath(folder), *library.split("/"))
+        if os.path.exists(path):
+            try:
+                return ctypes.CDLL(path)
+            except OSError:
+                break  # The package itself will say what it lacks, if it comes to need it.
+    return None
+
+
+if LIBRARIES:
+    sys.meta_path.insert(0, Loader())

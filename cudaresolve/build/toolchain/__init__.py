@@ -1,0 +1,1 @@
+"""Which CUDA toolkits can build for a target, and whether this machine has one."""

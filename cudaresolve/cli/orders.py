@@ -1,0 +1,144 @@
+"""The flags of the commands that resolve, as the orders and destinations that the jobs take."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from cudaresolve.api.order import Order
+from cudaresolve.cli import named_targets, options, sources, targets
+from cudaresolve.cli.printing import say
+from cudaresolve.errors import InputError
+from cudaresolve.formats.destination import STDOUT, Destination, format_of
+from cudaresolve.formats.kinds import is_input_file
+from cudaresolve.settings import Settings
+from cudaresolve.target.declare import Declaration
+
+
+class Job(NamedTuple):
+    """One lock to make."""
+
+    order: Order
+    machines: list[Declaration]
+    destination: Destination
+    settings: Settings
+    name: str | None = None
+    """That of its named target."""
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the inputs, and the flags for the target, the sources, the policy and relocking."""
+    parser.add_argument(
+        "files",
+        nargs="*",
+        metavar="FILE|NAME",
+        help="requirements files, a pyproject.toml, a conda environment.yml, - for stdin, or"
+        " requirements as pip takes them (default: requirements.txt)",
+    )
+    targets.add_flags(parser)
+    sources.add_flags(parser)
+    options.add(parser, "what may be locked", options.POLICY)
+    group = parser.add_argument_group("relocking (existing pins stay where they still fit)")
+    group.add_argument("-U", "--upgrade", action="store_true", help="ignore the existing pins")
+    group.add_argument(
+        "-P",
+        "--upgrade-package",
+        action="append",
+        metavar="NAME",
+        help="move this pin to the newest release that fits, or as in 'torch<2.9'; repeatable",
+    )
+
+
+def add_run_builds(parser: argparse.ArgumentParser) -> None:
+    """Add the flag without which a command that only looks runs no package's code."""
+    text = "run an sdist's build where only that tells what it requires"
+    parser.add_argument("--run-builds", action="store_true", help=text)
+
+
+def order_of(args: argparse.Namespace, wanted: list[options.Option] = options.POLICY) -> Order:
+    """The order that the flags make. Of the policy's options, only `wanted` are read."""
+    given, words = vars(options.values(args, wanted)), getattr(args, "files", None) or ()
+    renamed = {
+        "extra": "extras",
+        "group": "groups",
+        "constraint": "constraint_files",
+        "override": "override_files",
+    }
+    fields: dict[str, Any] = {}
+    for flag, value in given.items():
+        fields[renamed.get(flag, flag)] = tuple(value) if isinstance(value, list) else value
+    return Order(
+        requirements=tuple(word for word in words if not is_input_file(word)),
+        files=tuple(filter(is_input_file, words)),
+        run_builds=getattr(args, "run_builds", False),
+        upgrade=getattr(args, "upgrade", False),
+        upgrade_packages=tuple(getattr(args, "upgrade_package", None) or ()),
+        **fields,
+    )
+
+
+def _job(given: argparse.Namespace, name: str | None = None, alone: bool = True) -> Job:
+    args = argparse.Namespace(**vars(given))
+    kind, output = getattr(args, "format", None), getattr(args, "output", None)
+    destination = Destination(output, kind)
+    if name:
+        own = named_targets.values(name, named_targets.SETTINGS)
+        vars(args).update({k: v for k, v in own.items() if not getattr(args, k, None)})
+        args.target = [name]
+        if not output and own["output"] and kind in (None, format_of(own["output"])):
+            destination = Destination(own["output"], kind)
+        elif not (output and alone):
+            destination = Destination(output, kind, name)
+    order = order_of(args).with_default_file()
+    if order.is_for_conda:
+        order = _without_project_settings(order, args)
+    return Job(order, targets.declarations(args), destination, sources.settings(args), name)
+
+
+def _without_project_settings(order: Order, args: argparse.Namespace) -> Order:
+    """A project's standing extras and groups must not stop the lock of its conda file."""
+    for flag, values in (("extra", order.extras), ("group", order.groups)):
+        if values and not getattr(args, flag):
+            say(f"warning: the setting {flag} does not apply to conda input")
+    return replace(order, extras=tuple(args.extra or ()), groups=tuple(args.group or ()))
+
+
+def _declared(args: argparse.Namespace) -> list[str] | None:
+    """The strongest --target values. None where no GPU is declared in any way."""
+    for layer in options.layers(args, options.TARGET):
+        if layer["target"] or layer["gpu"]:
+            return list(layer["target"] or ())
+    return None
+
+
+def one_job(args: argparse.Namespace) -> Job:
+    """For a command with one target. Several --target values make one target together."""
+    words = _declared(args) or []
+    return _job(args, named_targets.find(words[0]) if len(words) == 1 else None)
+
+
+def jobs(args: argparse.Namespace) -> list[Job]:
+    """One for each named target that is chosen, or for all of them where nothing is declared."""
+    words, known = _declared(args), named_targets.names()
+    if args.all_targets and (args.gpu or args.target):
+        raise InputError("--all-targets cannot be combined with --gpu or --target")
+    if args.all_targets and not known:
+        raise InputError("pyproject.toml has no [tool.cudaresolve.targets.NAME] table")
+    if args.all_targets or (words is None and known):
+        chosen = known
+    else:
+        found = [named_targets.find(word) for word in words or ()]
+        chosen = list(dict.fromkeys(filter(None, found))) if all(found) else []
+    if len(chosen) < 2 and (words or not chosen) and not args.all_targets:
+        return [one_job(args)]
+    if len(chosen) > 1 and STDOUT in args.files:
+        raise InputError("stdin can be read for only one target")
+    made = [_job(args, name, alone=False) for name in chosen]
+    writers: dict[str, Job] = {}
+    for job in made:
+        path = job.destination.settled().path or ""
+        if (other := writers.setdefault(os.path.realpath(path), job)) is not job:
+            raise InputError(f"the targets {other.name} and {job.name} both write {path}")
+    return made

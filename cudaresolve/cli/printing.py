@@ -1,0 +1,61 @@
+"""Printing. Data goes to stdout and messages to stderr; neither carries outside control codes."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from weakref import WeakSet
+
+from cudaresolve.errors import CudaResolveError
+from cudaresolve.text import one_line
+
+_ANNOUNCED: WeakSet[CudaResolveError] = WeakSet()
+
+
+def show(*lines: str) -> None:
+    """Print lines of data."""
+    for line in lines:
+        print(one_line(line))
+
+
+def say(*lines: str) -> None:
+    """Print lines of a message."""
+    sys.stderr.write("".join(f"{one_line(line)}\n" for line in lines))
+    sys.stderr.flush()
+
+
+def show_json(value: object) -> None:
+    """Print a value as JSON."""
+    import json
+
+    print(json.dumps(value, indent=2))
+
+
+def table(rows: Iterable[Sequence[str]], indent: str = "") -> list[str]:
+    """Rows of equal length as aligned lines."""
+    cells = list(rows)
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    padded = ("  ".join(map(str.ljust, row, widths)) for row in cells)
+    return [(indent + line).rstrip() for line in padded]
+
+
+def sections(named: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """Each list that is not empty, under its title."""
+    for title, lines in named.items():
+        if lines:
+            yield from ["", *([f"{title}:"] if title else []), *(f"  {line}" for line in lines)]
+
+
+def announce_error(error: CudaResolveError) -> None:
+    """Print an error's headline and details, unless that has been done."""
+    if error not in _ANNOUNCED:
+        _ANNOUNCED.add(error)
+        say(f"error: {error.message}", *(f"  {line}" for line in error.details))
+
+
+def report_error(error: CudaResolveError, as_json: bool = False) -> None:
+    """Print an error with its hints."""
+    announce_error(error)
+    say(*(f"hint: {hint}" for hint in error.hints))
+    if as_json:
+        show_json({"error": error.message, "details": error.details, "hints": error.hints})

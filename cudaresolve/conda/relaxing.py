@@ -1,0 +1,93 @@
+"""`--relax` for conda: the nearest versions that run, from channels that are still kept up."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from rattler import RepoDataRecord
+
+from cudaresolve.conda.artifact import table
+from cudaresolve.conda.environment import EnvironmentFile, Spec
+from cudaresolve.conda.judging import needs_cuda_build, release_number
+from cudaresolve.conda.solver import CondaSolver, NoSolutionError
+from cudaresolve.resolve.ordering import distances
+from cudaresolve.resolve.result import Change
+
+_TRIES = 12
+
+
+def off_retired_channels(environment: EnvironmentFile) -> tuple[EnvironmentFile, list[Change]]:
+    """The environment on the default channel, where it names one that is retired."""
+    channels = table()["channels"]
+    named = [*environment.channels, *(spec.channel or "" for spec in environment.specs)]
+    retired = [row | {"name": name} for name, row in channels["retired"].items() if name in named]
+    if not retired:
+        return environment, []
+    gone = {name for row in retired for name in (row["name"], *row["with_it"])}
+    selectors = {name for row in retired for name in row["selectors"]}
+
+    def is_gone(channel: str | None) -> bool:
+        return (channel or "").partition("/")[0] in gone
+
+    kept = list(
+        dict.fromkeys([channels["default"], *(c for c in environment.channels if not is_gone(c))])
+    )
+    where = f"{environment.files[0]}, channels"
+    changes = [Change(where, ", ".join(environment.channels), ", ".join(kept))]
+    changes += (Change(s.origin, s.text, None) for s in environment.specs if s.name in selectors)
+    specs = [spec for spec in environment.specs if spec.name not in selectors]
+    specs = [spec._replace(channel=None) if is_gone(spec.channel) else spec for spec in specs]
+    return replace(environment, specs=specs, channels=[*kept, "nodefaults"]), changes
+
+
+def nearest_specs(solver: CondaSolver) -> tuple[list[Spec], list[Change]]:
+    """The solver's specs, with each that cannot stay moved to its nearest version that can.
+
+    Raises `NoSolutionError` where even specs with no versions have no solution.
+    """
+    platform = solver.target.host.platform
+    pinned = [spec for spec in solver.specs if spec.match.version or spec.match.build]
+    # GPU frameworks have the fewest builds that run, so they choose first, and Python next.
+    pinned.sort(key=lambda spec: (not needs_cuda_build(spec.name, platform), spec.name != "python"))
+    current = {id(s): Spec.parse(s.name, s.origin) if s in pinned else s for s in solver.specs}
+    solver.solve(list(current.values()), measure=False)
+
+    def keeps(changed: dict[int, Spec]) -> bool:
+        with suppress(NoSolutionError):
+            solver.solve(list((current | changed).values()), measure=False)
+            current.update(changed)
+            return True
+        return False
+
+    def settle(specs: Sequence[Spec]) -> None:
+        """Most pins of a long file can stay, so they are tried together, and then by halves."""
+        if not specs or keeps({id(spec): spec for spec in specs}):
+            return
+        if len(specs) > 1:
+            settle(specs[: len(specs) // 2])
+            settle(specs[len(specs) // 2 :])
+        else:
+            any(keeps({id(specs[0]): other}) for other in _nearest(specs[0], solver))
+
+    settle(pinned)
+    moved = ((spec, current[id(spec)]) for spec in solver.specs)
+    changes = [Change(old.origin, old.text, new.text) for old, new in moved if new is not old]
+    return list(current.values()), changes
+
+
+def _nearest(spec: Spec, solver: CondaSolver) -> Iterator[Spec]:
+    """One version of each series, from the nearest."""
+    records: list[RepoDataRecord] = solver.records.get(spec.name, [])
+    if solver.on_gpu(records[-1:]):
+        records = list(filter(solver.runs, records))
+    numbers = {release_number(str(record.version)): str(record.version) for record in records}
+    asked = release_number(str(spec.match.version or "").lstrip("=<>!~"))
+    keys = distances(numbers, asked)
+    series: dict[tuple[int, ...], str] = {}
+    for number in sorted(numbers, key=keys.__getitem__):
+        series.setdefault(number.release[:2], numbers[number])
+    for (major, *minor), version in list(series.items())[:_TRIES]:
+        shown = ".".join(map(str, (major, *minor))) if spec.name == "python" else version
+        yield Spec.parse(f"{spec.name}={shown}", spec.origin)

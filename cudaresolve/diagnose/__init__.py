@@ -1,1 +1,0 @@
-"""Installed environments, error logs and toolchains."""

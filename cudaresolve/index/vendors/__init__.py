@@ -1,0 +1,1 @@
+"""The makers' own indexes, for builds that the user's index lacks."""

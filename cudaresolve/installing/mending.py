@@ -1,0 +1,69 @@
+"""Which version to try after a failed import, by the two packages that disagree and their dates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from packaging.requirements import Requirement
+
+from cudaresolve import data
+from cudaresolve.audit.installed.imports import ImportFailure
+from cudaresolve.index.files import Location, Release
+from cudaresolve.resolve.request import Line
+from cudaresolve.resolve.result import Lock
+from cudaresolve.workspace import Workspace
+
+_ORIGIN = "the import check"
+
+
+def remedies(failure: ImportFailure, lock: Lock, workspace: Workspace) -> Iterator[Line]:
+    """Yield bounds that may mend a failure, the likeliest first.
+
+    The newer of the two packages goes back to the other's time, or the older one comes forward.
+    """
+    importer, provider = failure.importer, failure.provider
+    if not (importer and provider and importer in lock):
+        return
+    if provider not in lock:
+        # A module's name is no proof of a project's, so only a known holder is added.
+        if provider in data.table("imports")["holders"].values():
+            day = _release(importer, lock, workspace).day
+            yield from _as_of(provider, day, workspace)
+        return
+    pair = [_release(name, lock, workspace) for name in (provider, importer)]
+    older, newer = sorted(pair, key=lambda release: release.day or "")
+    for line in _as_of(newer.name, _end_of(older, workspace), workspace):
+        if not line.requirement.specifier.contains(newer.version, prereleases=True):
+            yield line
+    for line in _as_of(newer.name, older.day, workspace):
+        if not line.requirement.specifier.contains(newer.version, prereleases=True):
+            yield line
+    yield _line(f"{older.name}>{older.version.public}")
+    series = ".".join(map(str, (*newer.version.release, 0)[:2]))
+    yield _line(f"{newer.name}<{series}")
+
+
+def _release(name: str, lock: Lock, workspace: Workspace) -> Release:
+    pin = lock[name]
+    listed = () if pin.by_url else workspace.repository.releases(name)
+    own = Release(name, pin.version, Location(pin.source), lambda: list(pin.files))
+    return next((release for release in listed if release.version == pin.version), own)
+
+
+def _end_of(release: Release, workspace: Workspace) -> str | None:
+    """The day on which a release was superseded, or else its own."""
+    listed = (
+        () if isinstance(release.source, Location) else workspace.repository.releases(release.name)
+    )
+    later = [r for r in listed if r.version > release.version and not r.version.is_prerelease]
+    return later[-1].day if later else release.day
+
+
+def _as_of(name: str, day: str | None, workspace: Workspace) -> Iterator[Line]:
+    finals = (r for r in workspace.repository.releases(name) if not r.version.is_prerelease)
+    if then := next((r for r in finals if day and r.day and r.day <= day), None):
+        yield _line(f"{name}<={then.version.public}")
+
+
+def _line(text: str) -> Line:
+    return Line(Requirement(text), _ORIGIN, is_fixed=True)

@@ -1,0 +1,1 @@
+"""HTTP, credentials and range reads. Nothing here knows about packages."""

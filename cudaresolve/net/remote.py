@@ -1,0 +1,177 @@
+"""A file on a server, read by ranges where the server allows it."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import IO, cast
+from urllib.parse import urlsplit
+
+from cudaresolve.binaries.archive import CHUNK, MAX_ARCHIVE, Archive, LocalArchive, check_size
+from cudaresolve.errors import UnfinishedError
+from cudaresolve.net.http import Client, NetworkError, Response, root_cause
+
+_BLOCK = 1 << 16
+
+
+def local_path(url: str) -> Path:
+    """The path that a file: URL names."""
+    from urllib.request import url2pathname
+
+    return Path(url2pathname(urlsplit(url).path))
+
+
+def archive_at(client: Client, url: str) -> Archive:
+    """The bytes at a URL of any kind."""
+    if url.startswith("git+"):
+        return LocalArchive(Path(os.devnull))  # A repository has no bytes of its own to download.
+    return LocalArchive(local_path(url)) if url.startswith("file:") else RemoteArchive(client, url)
+
+
+class RemoteArchive:
+    """A file on a server. If that ignores ranges, its one answer is kept in a temporary file."""
+
+    def __init__(self, client: Client, url: str):
+        self._client = client
+        self._url = url
+        self._size = 0
+        self._blocks: list[tuple[int, bytes]] = []
+        self._copy: LocalArchive | None = None
+
+    def _request(self, span: str | None) -> Response:
+        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={span}"} if span else {})
+        return self._client.get(self._url, headers, stream=True)
+
+    def _start(self) -> None:
+        """Ask for the end of the file, where a zip keeps its directory."""
+        if self._size or self._copy:
+            return
+        try:
+            response = self._request(f"-{_BLOCK}")
+        except NetworkError as error:
+            if error.status not in (400, 405, 416, 501):
+                raise
+            response = self._request("0-0")  # Some servers take only ranges that have a start.
+        span = _content_range(response)
+        if span:
+            start, stop, self._size = span
+            check_size(self._size)
+            if stop - start <= _BLOCK:
+                self._blocks.append((start, b"".join(self._body(response, start, stop))))
+            response.close()
+            return
+        length = response.headers.get("Content-Length", "")
+        check_size(int(length) if length.isdigit() else 0)
+        try:
+            folder = tempfile.TemporaryDirectory(prefix="cudaresolve-", ignore_cleanup_errors=True)
+            weakref.finalize(self, folder.cleanup)
+            path = Path(folder.name, "download")
+            with path.open("wb") as file:
+                for chunk in self._body(response, 0, int(length) if length.isdigit() else None):
+                    file.write(chunk)
+                    check_size(file.tell())
+        except OSError as error:
+            raise UnfinishedError(
+                f"cannot save {self._url} to a temporary file: {error.strerror}",
+                hints=["make room for it, or set TMPDIR to another folder"],
+            ) from error
+        self._copy = LocalArchive(path)
+
+    def _body(self, response: Response, at: int, stop: int | None) -> Iterator[bytes]:
+        """The bytes from `at` to `stop`, asking again for the rest when a connection drops."""
+        failures = 0
+        while True:
+            span, began = _content_range(response), at
+            if span and self._size and span[2] != self._size:
+                raise NetworkError(f"{self._url} changed while it was being read")
+            position = span[0] if span else 0
+            if position > at:
+                raise NetworkError(f"{self._url} answered with another range than was asked for")
+            problem = "the answer ended early"
+            try:
+                with closing(response):
+                    for chunk in response.chunks():
+                        self._client.pause(self._url, 0)
+                        piece = chunk[at - position : (stop or MAX_ARCHIVE + 1) - position]
+                        position += len(chunk)
+                        if piece:
+                            at += len(piece)
+                            yield piece
+                        if position > (stop or MAX_ARCHIVE):
+                            break
+                if stop is None or at >= stop:
+                    return
+            except OSError as error:
+                problem = root_cause(error)
+            # A long download may be dropped many times, so long as each try gets somewhere.
+            failures = 1 if at - began >= CHUNK else failures + 1
+            if failures > self._client.settings.retries:
+                raise NetworkError(f"cannot download {self._url}: {problem}")
+            self._client.pause(self._url, failures)
+            response = self._request(f"{at}-{stop - 1 if stop else ''}")
+
+    def _range(self, start: int, stop: int) -> Iterator[bytes]:
+        whole = (start, stop) == (0, self._size)
+        return self._body(self._request(None if whole else f"{start}-{stop - 1}"), start, stop)
+
+    def version(self) -> str | None:
+        """What the server says will change when the file does, if it says."""
+        with closing(self._request("0-0")) as response:
+            return response.headers.get("ETag") or response.headers.get("Last-Modified")
+
+    def size(self) -> int:
+        self._start()
+        return self._copy.size() if self._copy else self._size
+
+    def read_at(self, start: int, size: int) -> bytes:
+        stop = min(start + size, self._size)
+        if start >= stop:
+            return b""
+        for at, block in self._blocks:
+            if at <= start and stop <= at + len(block):
+                return block[start - at : stop - at]
+        block = b"".join(self._range(start, min(max(stop, start + _BLOCK), self._size)))
+        self._blocks.append((start, block))
+        return block[: stop - start]
+
+    def open(self) -> IO[bytes]:
+        self._start()
+        return self._copy.open() if self._copy else cast("IO[bytes]", _View(self))
+
+    def chunks(self, start: int = 0) -> Iterator[bytes]:
+        self._start()
+        return self._copy.chunks(start) if self._copy else self._range(start, self._size)
+
+
+def _content_range(response: Response) -> tuple[int, int, int] | None:
+    found = re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", response.headers.get("Content-Range", ""))
+    if response.status != 206 or not found:
+        return None
+    return int(found[1]), int(found[2]) + 1, int(found[3])
+
+
+class _View(io.RawIOBase):
+    def __init__(self, archive: RemoteArchive):
+        self._archive = archive
+        self._at = 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        position = offset + (0, self._at, self._archive.size())[whence]
+        if position < 0:
+            raise OSError("seek before the start of the file")
+        self._at = position
+        return position
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._archive.read_at(self._at, self._archive.size() if size < 0 else size)
+        self._at += len(data)
+        return data

@@ -1,0 +1,52 @@
+"""Other orders for a project's releases than newest first."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+
+from packaging.version import Version
+
+from cudaresolve.index.files import Release
+
+_FEW = 4
+
+
+def distances(versions: Collection[Version], start: Version) -> dict[Version, tuple[int, int]]:
+    """For each version, a key that sorts the nearest to `start` first, and the newer of two.
+
+    Distance is counted in final releases.
+    """
+    public = {version: Version(version.public) for version in versions}
+    start = Version(start.public)
+    place, steps = {}, 0
+    for version in sorted({start, *public.values()}):
+        steps += version == start or not version.is_prerelease
+        place[version] = steps
+    return {v: (abs(place[p] - place[start]), -place[p]) for v, p in public.items()}
+
+
+def nearest_first(releases: list[Release], start: Version) -> list[Release]:
+    """Sort releases by their distance from a version."""
+    keys = distances([release.version for release in releases], start)
+    return sorted(releases, key=lambda release: keys[release.version])
+
+
+def era_first(newest_first: Iterable[Release], day: str) -> Iterator[Release]:
+    """The last few releases up to a day, then the later ones from the oldest, then the rest.
+
+    A search that cannot use the era's releases thus moves on, and does not sink into the past.
+    """
+    later: list[Release] = []
+    seen: set[str] = set()
+    for release in newest_first:
+        # A release of an old series may be published late. It belongs with its series.
+        if not seen and (release.day or day) > day:
+            later.append(release)
+            continue
+        if not release.version.is_prerelease:
+            seen.add(release.version.public)
+        if len(seen) > _FEW and later:
+            yield from reversed(later)
+            later = []
+        yield release
+    yield from reversed(later)

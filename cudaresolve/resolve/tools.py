@@ -1,0 +1,49 @@
+"""What may be installed in order to build an sdist."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from cudaresolve import data
+from cudaresolve.build.backend import BuildError
+from cudaresolve.compat.rules import Bound, holds_for
+from cudaresolve.index.files import Release
+from cudaresolve.resolve.request import Line, Policy, Request
+from cudaresolve.target.declare import Declaration
+from cudaresolve.target.model import NO_GPU, Target
+
+
+def limits(source: Release, policy: Policy) -> list[Bound]:
+    """The bounds that a source is known to need on its build tools."""
+    found: list[Bound] = []
+    for row in () if policy.newest else data.table("neighbours")["build"]:
+        is_named = source.name in row.get("projects", [source.name])
+        is_old = "published_before" not in row or (source.day or "9") < row["published_before"]
+        if is_named and is_old and holds_for(row, source.version, ""):
+            found += (Bound(text, row["why"]) for text in row["limits"])
+    return found
+
+
+def request_for(
+    request: Request, source: Release, wanted: Collection[str], python: str
+) -> tuple[Request, Target]:
+    """The request for a source's build tools, and the target on which those will run."""
+    where = f"the build of {source.name} {source.version}"
+    try:
+        lines = tuple(Line(Requirement(text), where) for text in sorted(wanted))
+    except InvalidRequirement as error:
+        raise BuildError(f"{where} has a requirement that is not valid") from error
+    outer = request.policy
+    policy = Policy(
+        outer.exclude_newer,
+        only_binary=outer.only_binary - {":all:"},
+        prefer_binary=True,
+        newest=True,
+    )
+    wishes = tuple(Line(Requirement(bound.text), where) for bound in limits(source, outer))
+    asked = {line.name for line in lines if line.requirement.specifier}
+    constraints = (*request.build_constraints, *(w for w in wishes if w.name not in asked))
+    target = Declaration((NO_GPU,), python_version=python).target()
+    return Request(lines, constraints, policy=policy), target
