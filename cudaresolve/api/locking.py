@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from cudaresolve.api.drafts import Draft, Why
 from cudaresolve.api.order import Options, Order
 from cudaresolve.api.requesting import make_request, moved
-from cudaresolve.api.targets import Machines, target_of
+from cudaresolve.api.targets import Machines, target_for
 from cudaresolve.api.unchanged import seal_for
 from cudaresolve.errors import InputError, UnfinishedError
 from cudaresolve.files import FileKind
@@ -115,7 +115,8 @@ def draft(
     place = destination.settled() if destination else None
     if place:
         place.check()
-    target, inputs = target_of(machines), order.read(settings)
+    inputs = order.read(settings)
+    target = target_for(machines, inputs.python)
     if place:
         check_writable(str(place.path), _kind(place), inputs.files)
     old = _existing(order, place)
@@ -171,7 +172,7 @@ def _opened(
 ) -> Iterator[tuple[Request, Workspace]]:
     """The request, which prefers the earlier pins that are to stay, and its workspace."""
     old = None if order.upgrade else old
-    with Workspace(settings, inputs.index, progress) as workspace:
+    with Workspace(settings, inputs.index_for(target.host.markers), progress) as workspace:
         workspace.commits.update(old.commits({line.name for line in moved(order)}) if old else {})
         yield (
             make_request(order, inputs, target.host, workspace, old.versions if old else {}),
@@ -234,7 +235,8 @@ def explain_pin(
         from cudaresolve.api import conda
 
         return conda.explain_pin(name, order, machines, destination, settings, progress)
-    name, target, inputs = normalize(name), target_of(machines), order.read(settings)
+    name, inputs = normalize(name), order.read(settings)
+    target = target_for(machines, inputs.python)
     old = _existing(order, destination.settled())
     with _opened(order, inputs, old, target, settings, progress) as (request, workspace):
         solution, _ = solve_or_refuse(request, target, workspace)

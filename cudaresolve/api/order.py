@@ -35,6 +35,7 @@ class Options(TypedDict, total=False):
     overrides: Iterable[str]
     extras: Sequence[str]
     groups: Sequence[str]
+    no_default_groups: bool
     exclude_newer: str | date | None
     strict: bool
     cpu_ok: Iterable[str]
@@ -61,6 +62,9 @@ class Order:
     override_files: Sequence[str] = ()
     extras: Sequence[str] = ()
     groups: Sequence[str] = ()
+    no_default_groups: bool = False
+    as_uv: bool = False
+    """Whether the lock is for uv, which reads any pyproject.toml in its own way."""
     exclude_newer: str | None = None
     strict: bool = False
     cpu_ok: Sequence[str] = ()
@@ -110,6 +114,8 @@ class Order:
             overrides=self.override_files,
             extras=self.extras,
             groups=self.groups,
+            default_groups=not self.no_default_groups,
+            as_uv=self.as_uv,
             pip=index_settings.pip_configuration(),
             fetch=fetcher(settings),
         )
@@ -126,14 +132,15 @@ class Order:
             raise InputError(
                 f"the resolution is {' or '.join(RESOLUTIONS)}, not {self.resolution!r}"
             )
-        own = _cutoff(self.exclude_newer) if self.exclude_newer else None
+        stated = self.exclude_newer or inputs.exclude_newer
+        own = _cutoff(stated) if stated else None
         pips = _pip_cutoff(index_settings.pip_configuration().get("uploaded-prior-to"))
         pre = inputs.named["all-releases"] | ({":all:"} if index.pre else set())
         return Policy(
             min(filter(None, [own, pips]), default=None),
             self.strict,
             frozenset(map(normalize, self.cpu_ok)),
-            frozenset(map(normalize, self.without)),
+            frozenset(map(normalize, [*self.without, *inputs.without])),
             frozenset(map(normalize, self.allow_build)),
             frozenset(inputs.named["no-binary"]),
             frozenset(inputs.named["only-binary"]),
@@ -159,6 +166,7 @@ class Order:
             "third-party": settings.third_parties,
             "extra": self.extras,
             "group": self.groups,
+            "no-default-groups": self.no_default_groups,
             "constraint": self.constraint_files,
             "override": self.override_files,
             "no-binary": self.no_binary,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from cudaresolve.formats.project_python import ProjectPython
 from cudaresolve.target import profile
 from cudaresolve.target.declare import Declaration
 from cudaresolve.target.model import Target
@@ -47,3 +48,13 @@ def target_of(machines: Machines, python: str | None = None) -> Target:
         replace(d, python_version=d.python_version or python) for d in declarations(machines)
     )
     return profile.combine([declaration.target() for declaration in complete])
+
+
+def target_for(machines: Machines, python: ProjectPython) -> Target:
+    """One target for all the machines, with a Python that the project allows."""
+    is_open = not isinstance(machines, Target) and not all(
+        declared.python_version for declared in declarations(machines)
+    )
+    target = target_of(machines, python.default() if is_open else None)
+    python.check(target.host)
+    return target

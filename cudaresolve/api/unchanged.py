@@ -7,7 +7,7 @@ import re
 from dataclasses import asdict
 
 from cudaresolve.api.order import Order
-from cudaresolve.api.targets import Machines, declarations, target_of
+from cudaresolve.api.targets import Machines, declarations, target_for, target_of
 from cudaresolve.files import read_text
 from cudaresolve.formats import seal
 from cudaresolve.formats.destination import Destination
@@ -25,11 +25,11 @@ def seal_for(
 ) -> Seal | None:
     """The seal of a lock made from these. None where a source may change without a sign."""
     configured = index_settings.pip_options(index_settings.pip_configuration())
-    index = settings.index.over(inputs.index)
+    index = settings.index.over(inputs.index_for(target.host.markers))
     every = index.over(configured)
     groups = (inputs.requirements, inputs.constraints, inputs.overrides, inputs.build_constraints)
     is_local = any(line.requirement.url for lines in (*groups, inputs.projects) for line in lines)
-    places = [*every.indexes, *every.find_links]
+    places = [*every.indexes, *every.find_links, *(url for _, url in every.homes)]
     if (
         is_local
         or destination.format != "requirements"
@@ -66,9 +66,9 @@ def is_current(
     destination = destination.settled()
     if not (found := _sealed_text(destination.path or "")):
         return False
-    return found[1] == seal_for(
-        order, order.read(settings), target_of(machines), destination, settings
-    )
+    inputs = order.read(settings)
+    target = target_for(machines, inputs.python)
+    return found[1] == seal_for(order, inputs, target, destination, settings)
 
 
 def known_to_run(path: str, machines: Machines, order: Order) -> tuple[Target, str] | None:

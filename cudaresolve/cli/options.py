@@ -78,6 +78,7 @@ SOURCES = [
 POLICY = [
     Option("extra", "NAME", "also lock this extra of a pyproject.toml", MANY),
     Option("group", "NAME", "also lock this dependency group; or PATH:NAME", MANY),
+    Option("no-default-groups", None, "leave out the groups that uv or Poetry would add", SWITCH),
     Option("constraint", "FILE", "a constraints file", MANY, "-c", is_path=True),
     Option("override", "FILE", "requirements that replace packages' own", MANY, is_path=True),
     Option("no-binary", "NAMES", "take these projects, or :all:, as source", MANY),

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Iterable, Iterator
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -12,47 +15,119 @@ from packaging.requirements import Requirement
 from cudaresolve.build.sdists import has_static_requirements
 from cudaresolve.dependencies import reach
 from cudaresolve.errors import InputError
-from cudaresolve.files import read_text, read_toml
+from cudaresolve.files import read_text
+from cudaresolve.formats import uv_marks
 from cudaresolve.formats.input_lines import checked
 from cudaresolve.names import normalize
 from cudaresolve.net.credentials import bare
 from cudaresolve.resolve.request import Line
 
+Table = dict[str, Any]
+_KINDS = {dict: "a table", list: "a list", str: "a string", bool: "true or false"}
 
-def _narrow(requirement: Requirement, marker: Marker | None) -> None:
-    """Make it apply only where `marker` holds too."""
-    if marker:
-        own = requirement.marker
-        requirement.marker = Marker(f"({own}) and ({marker})") if own else marker
+
+def both(one: Marker | None, other: Marker | None) -> Marker | None:
+    """The marker that holds where these two do."""
+    return Marker(f"({one}) and ({other})") if one and other else one or other
+
+
+def changed(line: Line, **fields: Any) -> Line:
+    """A copy of a line, with some fields of its requirement changed."""
+    requirement = copy(line.requirement)
+    for key, value in fields.items():
+        setattr(requirement, key, value)
+    return line._replace(requirement=requirement)
+
+
+def part(table: Table, key: str, kind: type, file: str) -> Any:
+    """A value of a table in `file`, which has to be of this kind. A missing one is empty."""
+    if not isinstance(value := table.get(key, kind()), kind):
+        raise InputError(f"{file}: {key} must be {_KINDS[kind]}")
+    return value
+
+
+def tables(value: object, key: str, file: str) -> list[Table]:
+    """The value of `key`, which is one table or a list of them."""
+    found: list[Any] = value if isinstance(value, list) else [value]
+    if not all(isinstance(item, dict) for item in found):
+        raise InputError(f"{file}: {key} must be a table, or a list of tables")
+    return found
+
+
+def location(source: Table, folder: Path, file: str) -> str | None:
+    """The URL of a source that names a repository, a file or a folder, as uv and Poetry do."""
+    text = {key: value for key, value in source.items() if isinstance(value, str)}
+    inner = f"#subdirectory={text['subdirectory']}" if "subdirectory" in text else ""
+    if address := text.get("git"):
+        address = re.sub(r"^([\w.-]+@[\w.-]+):", r"ssh://\1/", address.removeprefix("git+"))
+        ref = text.get("rev") or text.get("tag") or text.get("branch")
+        return f"git+{address}" + (f"@{ref}" if ref else "") + inner
+    if path := text.get("path") or text.get("file"):
+        if not os.path.exists(folder / path):
+            raise InputError(f"{file}: the path {path} does not exist")
+        return Path(os.path.abspath(folder / path)).as_uri() + inner
+    return text["url"] + inner if "url" in text else None
+
+
+def with_login(url: str, prefix: str, name: str) -> str:
+    """An index's URL, with the variables in which its tool looks for a login, if they are set."""
+    stem = f"{prefix}_{re.sub(r'[^A-Z0-9]', '_', name.upper())}"
+    user, password = (
+        f"${{{key}}}" if os.environ.get(key) else ""
+        for key in (f"{stem}_USERNAME", f"{stem}_PASSWORD")
+    )
+    if not (user or password) or bare(url) != url:
+        return url
+    return url.replace("://", f"://{user}:{password}@", 1)
 
 
 class Project:
-    def __init__(self, name: str):
-        self._file = name
-        self._document = read_toml(Path(name))
-        self._rows = read_text(name).splitlines()
-        self._table = self._part(self._document, "project", dict)
-        extras = self._part(self._table, "optional-dependencies", dict)
-        self._extras = {normalize(extra): self._part(extras, extra, list) for extra in extras}
-        self.is_static = has_static_requirements(self._document)
-        self.is_package = bool(self._document.keys() & {"project", "build-system"})
+    """A pyproject.toml as its authors wrote it, without the lines that a lock has added."""
 
-    def _part(self, table: dict[str, Any], key: str, kind: type) -> Any:
-        if not isinstance(value := table.get(key, kind()), kind):
-            raise InputError(f"{self._file}: {key} must be a {'table' if kind is dict else 'list'}")
-        return value
+    def __init__(self, name: str):
+        self.file = name
+        self.folder = Path(os.path.abspath(name)).parent
+        text = read_text(name)
+        self.document = uv_marks.users_own(text, name)
+        self._rows = text.splitlines()
+        self.table: Table = self._part(self.document, "project", dict)
+        self.name = normalize(str(self.table.get("name", "")))
+        extras = self._part(self.table, "optional-dependencies", dict)
+        self.extras = {normalize(extra): self._part(extras, extra, list) for extra in extras}
+        stated = self._part(self.document, "dependency-groups", dict)
+        self.groups = {normalize(key): self._part(stated, key, list) for key in stated}
+        if older := self._part(self.tool("uv"), "dev-dependencies", list):
+            self.groups["dev"] = [*self.groups.get("dev", ()), *older]
+        self.is_static = has_static_requirements(self.document)
+        self.is_package = bool(self.document.keys() & {"project", "build-system"})
+
+    def _part(self, table: Table, key: str, kind: type) -> Any:
+        return part(table, key, kind, self.file)
+
+    def tool(self, name: str) -> Table:
+        """The table [tool.NAME], which may be empty."""
+        return dict(self._part(self._part(self.document, "tool", dict), name, dict))
+
+    def declared(self) -> list[Line]:
+        """Every line, in any extra or group."""
+        lists = [
+            self._part(self.table, "dependencies", list),
+            *self.extras.values(),
+            *self.groups.values(),
+        ]
+        return [self.line(text) for texts in lists for text in texts if isinstance(text, str)]
 
     def requirements(self, extras: Iterable[str]) -> Iterator[Line]:
-        yield from self._lines(self._part(self._table, "dependencies", list), ())
+        """The project's own lines, and those of these extras."""
+        yield from self._lines(self._part(self.table, "dependencies", list), ())
         for extra in extras:
             yield from self._extra(extra, ())
 
     def group(self, name: str) -> Iterator[Line]:
         """The lines of a dependency group. Each group that it includes is read once."""
-        stated = self._part(self._document, "dependency-groups", dict)
-        groups = {normalize(key): self._part(stated, key, list) for key in stated}
+        groups = self.groups
         if normalize(name) not in groups:
-            raise self._lacks(f"dependency group {name!r}", stated)
+            raise self.lacks(f"dependency group {name!r}", groups)
 
         def included(group: str) -> Iterator[str]:
             for item in (item for item in groups[group] if not isinstance(item, str)):
@@ -60,55 +135,60 @@ class Project:
                 if other not in groups or other == normalize(name):
                     cause = f"it includes {other}, which is itself or is not a group"
                     raise InputError(
-                        f"{self._file}: the group {name!r} is not valid", details=[cause]
+                        f"{self.file}: the group {name!r} is not valid", details=[cause]
                     )
                 yield other
 
         items = (item for group in reach([normalize(name)], included) for item in groups[group])
         return self._lines((item for item in items if isinstance(item, str)), ())
 
-    def redirected(self) -> list[str]:
-        """The projects that uv would take from a repository or folder, and pip from an index."""
-        sources = self._part(
-            self._part(self._part(self._document, "tool", dict), "uv", dict), "sources", dict
-        )
-        kinds = {"git", "path", "workspace"}
-        return [
-            n for n, source in sources.items() if isinstance(source, dict) and kinds & set(source)
-        ]
-
-    def _lacks(self, what: str, known: Iterable[str]) -> InputError:
+    def lacks(self, what: str, known: Iterable[str]) -> InputError:
+        """The error for an extra or a group that it does not have."""
         details = [f"it has: {', '.join(known) or 'none'}"]
-        return InputError(f"{self._file} has no {what}", details=details)
+        return InputError(f"{self.file} has no {what}", details=details)
 
     def _extra(self, extra: str, seen: tuple[str, ...]) -> Iterator[Line]:
-        if (name := normalize(extra)) not in self._extras:
-            raise self._lacks(f"extra {extra!r}", self._extras)
+        if (name := normalize(extra)) not in self.extras:
+            raise self.lacks(f"extra {extra!r}", self.extras)
         if name not in seen:
-            yield from self._lines(self._extras[name], (*seen, name))
+            yield from self._lines(self.extras[name], (*seen, name))
+
+    def line(self, text: object, number: int | None = None) -> Line:
+        """One of its requirements, with the place where it stands."""
+        number = number or self._number(str(text))
+        try:
+            return Line(checked(Requirement(str(text))), self.file, number)
+        except ValueError as error:
+            where = f"{self.file}:{number}" if number else self.file
+            details = str(error).splitlines()[:1]
+            raise InputError(
+                f"{where}: {bare(repr(text))} is not a requirement", details=details
+            ) from None
+
+    def marker(self, text: object) -> Marker | None:
+        """One of its markers, which may be missing."""
+        try:
+            return checked(Requirement(f"any; {text}")).marker if text else None
+        except ValueError:
+            raise InputError(f"{self.file}: {text!r} is not a marker") from None
+
+    def number_of_key(self, key: str) -> int | None:
+        """The first line that sets a key of this name."""
+        start = re.compile(rf"""\s*["']?{re.escape(key)}["']?\s*=""")
+        return next((n for n, row in enumerate(self._rows, 1) if start.match(row)), None)
 
     def _lines(self, texts: Iterable[Any], seen: tuple[str, ...]) -> Iterator[Line]:
-        for text in texts:
-            number = self._number(str(text))
-            try:
-                line = Line(checked(Requirement(str(text))), self._file, number)
-            except ValueError as error:
-                where = f"{self._file}:{number}" if number else self._file
-                details = str(error).splitlines()[:1]
-                raise InputError(
-                    f"{where}: {bare(repr(text))} is not a requirement", details=details
-                ) from None
-            if line.name != normalize(str(self._table.get("name", ""))) or not self.is_static:
+        for line in map(self.line, texts):
+            if line.name != self.name or not self.is_static:
                 yield line
                 continue
             # The project names itself in order to gather its own extras.
-            own = [] if seen else self._part(self._table, "dependencies", list)
+            own = [] if seen else self._part(self.table, "dependencies", list)
             gathered = list(self._lines(own, ("",)))
             for extra in sorted(line.requirement.extras):
                 gathered += self._extra(extra, seen)
             for inner in gathered:
-                _narrow(inner.requirement, line.requirement.marker)
-                yield inner
+                yield changed(inner, marker=both(inner.requirement.marker, line.requirement.marker))
 
     def _number(self, text: str) -> int | None:
         """TOML's parser keeps no positions, so look for the text."""

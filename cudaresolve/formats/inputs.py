@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -18,24 +18,19 @@ from packaging.requirements import InvalidRequirement, Requirement
 from cudaresolve.errors import InputError
 from cudaresolve.files import decode, read_bytes, read_stream
 from cudaresolve.formats import input_lines
+from cudaresolve.formats.stated import OPPOSITES, Inputs, Wanted
 from cudaresolve.index.settings import IndexOptions
-from cudaresolve.names import normalize
 from cudaresolve.net.credentials import bare, inert, masked
 from cudaresolve.net.remote import local_path
 from cudaresolve.resolve.request import Line
-from cudaresolve.text import is_true
+
+__all__ = ["Fetch", "Inputs", "Section", "parse_lines", "read_inputs", "read_section", "read_stdin"]
 
 MAX_DEPTH = 50
 MAX_FILES = 1000
 
 _REMOTE = ("http://", "https://", "${")
 _INDEX_OPTIONS = ("index-url", "extra-index-url", "find-links", "trusted-host", "no-index", "pre")
-_OPPOSITES = {
-    "no-binary": "only-binary",
-    "only-binary": "no-binary",
-    "all-releases": "only-final",
-    "only-final": "all-releases",
-}
 
 Fetch = Callable[[str, IndexOptions], bytes]
 """Gets the file at a URL. The options are those that have been read so far."""
@@ -48,48 +43,6 @@ class Section(NamedTuple):
     lines: Sequence[tuple[int, str]]
 
 
-@dataclass
-class Inputs:
-    """What the input files state. URLs are as the user gave them, logins included.
-
-    A line that is only a folder or a repository has an empty name, until that has been read.
-    """
-
-    requirements: list[Line] = field(default_factory=list)
-    constraints: list[Line] = field(default_factory=list)
-    index: IndexOptions = field(default_factory=IndexOptions)
-    overrides: list[Line] = field(default_factory=list)
-    build_constraints: list[Line] = field(default_factory=list)
-    editable: set[str] = field(default_factory=set)
-    """The URLs that were given with -e."""
-    projects: list[Line] = field(default_factory=list)
-    """Folders whose requirements are wanted, and only a build can tell."""
-    named: dict[str, set[str]] = field(default_factory=lambda: {key: set() for key in _OPPOSITES})
-    """The projects that --no-binary, --only-binary, --all-releases and --only-final name."""
-    prefer_binary: bool = False
-    files: set[str] = field(default_factory=set)
-    """The real path of each local file that was read."""
-    warnings: list[str] = field(default_factory=list)
-
-    def restrict(self, option: str, names: str) -> None:
-        """Apply one of the options in `named`. As in pip, the later word wins."""
-        this, other = self.named[option], self.named[_OPPOSITES[option]]
-        for name in names.replace(",", " ").split():
-            if name in (":all:", ":none:"):
-                this.clear()
-            if name == ":all:":
-                other.clear()
-            if name != ":none:":
-                this.add(normalize(name))
-                other.discard(normalize(name))
-
-    def apply_pip_settings(self, settings: Mapping[str, str]) -> None:
-        """Take in those of pip's settings that decide which of a project's files it would take."""
-        for option in (option for option in settings if option in _OPPOSITES):
-            self.restrict(option, settings[option])
-        self.prefer_binary = is_true(settings.get("prefer-binary", ""))
-
-
 def read_inputs(
     files: Sequence[str | Section],
     constraints: Sequence[str] = (),
@@ -97,12 +50,15 @@ def read_inputs(
     overrides: Sequence[str] = (),
     extras: Sequence[str] = (),
     groups: Sequence[str] = (),
+    default_groups: bool = True,
+    as_uv: bool = False,
     pip: Mapping[str, str] | None = None,
     fetch: Fetch | None = None,
 ) -> Inputs:
     """Read the user's files. One is a path, a URL or ``-``. A group is ``NAME`` or ``PATH:NAME``.
 
-    `pip` is pip's configuration, whose own constraints and choices of file apply too.
+    `pip` is pip's configuration, whose own constraints and choices of file apply too. With `as_uv`,
+    a pyproject.toml is read as uv reads it, even where nothing shows that it is uv's.
     """
     inputs, pip = Inputs(), pip or {}
     inputs.apply_pip_settings(pip)
@@ -111,20 +67,22 @@ def read_inputs(
     if extras and not projects:
         raise InputError("--extra needs a pyproject.toml among the input files")
     reader = _Reader(inputs, fetch)
+    groups_of: dict[str, list[str]] = {}
+    for group in groups:
+        path, _, name = group.rpartition(":")
+        groups_of.setdefault(path or [*projects, "pyproject.toml"][0], []).append(name)
     for file in files:
         if isinstance(file, Section):
             # conda runs pip in the folder of the environment's file.
             _Reader(inputs, fetch, os.path.dirname(file.file)).take(file, inputs.requirements)
         elif file in projects:
             inputs.files.add(os.path.realpath(file))
-            _read_project(inputs, file, extras, bool(groups))
+            wanted = Wanted(extras, groups_of.pop(file, ()), default_groups)
+            _read_project(inputs, file, wanted, as_uv)
         else:
             reader.read(file, inputs.requirements)
-    for group in groups:
-        from cudaresolve.formats.input_project import Project
-
-        path, _, name = group.rpartition(":")
-        inputs.requirements += Project(path or [*projects, "pyproject.toml"][0]).group(name)
+    for path, chosen in groups_of.items():
+        _read_project(inputs, path, Wanted((), chosen, False, False), as_uv)
     for listed, lines in ((constraints, inputs.constraints), (overrides, inputs.overrides)):
         for name in listed:
             reader.read(name, lines)
@@ -164,27 +122,16 @@ def _is_project(name: str) -> bool:
     return name.lower().endswith(".toml") or os.path.basename(name) in ("setup.py", "setup.cfg")
 
 
-def _read_project(inputs: Inputs, name: str, extras: Sequence[str], has_groups: bool) -> None:
-    from cudaresolve.formats.input_project import Project
+def _read_project(inputs: Inputs, name: str, wanted: Wanted, as_uv: bool) -> None:
+    if name.lower().endswith(".toml") or not wanted.itself:
+        from cudaresolve.formats.input_tools import read_project
 
-    if name.lower().endswith(".toml"):
-        project = Project(name)
-        for redirected in project.redirected():
-            inputs.warnings.append(
-                f"{name}: as pip does, this ignores uv's source for {redirected}"
-            )
-        if project.is_static:
-            inputs.requirements += project.requirements(extras)
+        if read_project(inputs, name, wanted, as_uv):
             return
-        if not (project.is_package or Path(name).with_name("setup.py").exists()):
-            if has_groups and not extras:
-                return
-            hint = "choose a dependency group with --group NAME, or name a requirements file"
-            raise InputError(f"{name} has no [project] table", hints=[hint])
     elif not os.path.isfile(name):
         raise InputError(f"cannot read {name}: there is no such file")
     folder = Requirement("unnamed")
-    folder.name, folder.extras = "", set(extras)
+    folder.name, folder.extras = "", set(wanted.extras)
     folder.url = Path(os.path.abspath(name)).parent.as_uri()
     inputs.projects.append(Line(folder, name))
 
@@ -274,7 +221,7 @@ class _Reader:
             if option in ("requirement", "constraint"):
                 lines = into if option == "requirement" else inputs.constraints
                 self.read(_beside(name, value), lines, f"{where}: ")
-            elif option in _OPPOSITES:
+            elif option in OPPOSITES:
                 inputs.restrict(option, value)
             elif option == "prefer-binary":
                 inputs.prefer_binary = True

@@ -1,0 +1,51 @@
+"""Which tool a pyproject.toml belongs to, and so how it is read."""
+
+from __future__ import annotations
+
+from cudaresolve.errors import InputError
+from cudaresolve.formats.input_poetry import Poetry
+from cudaresolve.formats.input_project import Project, part
+from cudaresolve.formats.input_uv import Uv
+from cudaresolve.formats.project_python import ProjectPython
+from cudaresolve.formats.stated import Inputs, Wanted
+from cudaresolve.formats.uv_workspace import root_of
+
+
+def read_project(inputs: Inputs, name: str, wanted: Wanted, as_uv: bool) -> bool:
+    """Add what a pyproject.toml states. Return False where only its build can tell the rest."""
+    project = Project(name)
+    root = root_of(project)
+    if wanted.itself and not inputs.python.file:
+        inputs.python = python_of(project)
+    is_uv = as_uv or root is not project or _shows_uv(project)
+    is_poetry = project.tool("poetry") and not (is_uv and project.is_static)
+    if is_poetry and (poetry := Poetry(project, inputs)).states_requirements:
+        poetry.read(wanted)
+        return True
+    is_workspace = "workspace" in project.tool("uv") and not project.table
+    is_whole = project.is_static or is_workspace or not wanted.itself
+    if not (is_whole or project.is_package or (project.folder / "setup.py").exists()):
+        if wanted.extras or not wanted.groups:
+            hint = "choose a dependency group with --group NAME, or name a requirements file"
+            raise InputError(f"{name} has no [project] table", hints=[hint])
+        is_whole = True
+    if is_uv:
+        Uv(project, root, inputs).read(wanted)
+        return is_whole
+    if project.is_static and wanted.itself:
+        inputs.requirements += project.requirements(wanted.extras)
+    for group in wanted.groups:
+        inputs.requirements += project.group(group)
+    return is_whole
+
+
+def python_of(project: Project) -> ProjectPython:
+    """What a project says of its Python."""
+    stated = part(project.table, "requires-python", str, project.file)
+    ranges = (stated,) if stated else Poetry(project, Inputs()).pythons()
+    return ProjectPython(ranges, project.file, (project.folder, root_of(project).folder))
+
+
+def _shows_uv(project: Project) -> bool:
+    has_file = any((project.folder / name).is_file() for name in ("uv.lock", "uv.toml"))
+    return has_file or "uv" in project.document.get("tool", {})
