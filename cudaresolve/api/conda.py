@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+
+from packaging.requirements import Requirement
 
 from cudaresolve.api.drafts import Draft, Why
 from cudaresolve.api.order import Order
 from cudaresolve.api.requesting import make_request, moved
 from cudaresolve.api.targets import ANY_PYTHON, Machines, declarations, target_of
 from cudaresolve.audit.locks.fixing import Fix, Move
+from cudaresolve.audit.locks.locating import Located
 from cudaresolve.compat.report import Report
 from cudaresolve.conda import lockfiles, locking
-from cudaresolve.conda.artifact import SUBDIRS, name_in
+from cudaresolve.conda.artifact import SUBDIRS, Artifact, name_in
 from cudaresolve.conda.environment import EnvironmentFile, Spec, read_environment
 from cudaresolve.conda.explain import chain, newer_versions
 from cudaresolve.conda.judging import CondaPackage, release_number
@@ -28,18 +31,22 @@ from cudaresolve.formats.destination import (
     check_writable,
 )
 from cudaresolve.formats.existing_lock import PINS
-from cudaresolve.formats.inputs import Inputs
+from cudaresolve.formats.inputs import Inputs, Section
 from cudaresolve.formats.kinds import is_yaml
 from cudaresolve.names import normalize
 from cudaresolve.progress import Progress
-from cudaresolve.resolve.request import Request
+from cudaresolve.resolve.request import Line, Request
 from cudaresolve.resolve.result import Lock
 from cudaresolve.settings import Settings
 from cudaresolve.target.model import Target
 from cudaresolve.workspace import Workspace
 
+_EARLIER = "the earlier pins"
+
 
 class _Job(NamedTuple):
+    """What a conda job has read, and where its lock goes."""
+
     environment: EnvironmentFile
     inputs: Inputs
     target: Target
@@ -188,41 +195,66 @@ def explain_pin(
         )
 
 
-def find_fix(report: Report, base: Request, workspace: Workspace) -> Fix | None:
-    """The nearest conda packages that run, in place of those of a lock that fails."""
+def find_fix(
+    report: Report, base: Request, workspace: Workspace, located: Sequence[Located] = ()
+) -> Fix | None:
+    """The nearest packages that run, in place of those of a conda lock that fails.
+
+    `located` is the lock's pip part, which is locked again on top of the new conda packages.
+    """
     artifacts = [p.artifact for p in report.packages.values() if isinstance(p, CondaPackage)]
-    needed = {name_in(text) for artifact in artifacts for text in artifact.depends}
-    fronts = {
-        artifact.name
-        for artifact in artifacts
-        if artifact.needs("python") and artifact.is_cuda_build
-    }
-    roots = [a for a in artifacts if a.name not in needed or a.name in (*fronts, "python")]
-    specs = [Spec.parse(f"{a.name}={a.version}", "the earlier pins") for a in roots]
-    channels = list(dict.fromkeys(artifact.url.rsplit("/", 2)[0] for artifact in artifacts))
-    environment = EnvironmentFile(specs, [*channels, "nodefaults"], files=["the lock"])
+    pip = _pip_request(located, report, base)
+    environment = _as_environment(artifacts, has_pip=bool(pip.requirements))
     kept = {artifact.filename for artifact in artifacts}
+    policy = replace(base.policy, relax=True)
     try:
         solved = locking.solve(
-            environment, report.target, replace(base.policy, relax=True), workspace, kept=kept
+            environment, report.target, policy, workspace, kept=kept, add_pip=False
         )
+        lock = locking.make_lock(solved, environment, lambda target: pip, workspace)
     except IncompatibleError:
         return None
-    lock = locking.make_lock(solved, environment, lambda target: base, workspace)
-    before, after = {a.name: a for a in artifacts}, {pin.name: pin for pin in lock.pins}
-    moves = []
-    for name in sorted({*before, *after}):
-        old, new = before.get(name), after.get(name)
-        if not (old and new and old.filename == new.files[0].filename):
+    wheels = (name for name, package in report.packages.items() if not package.is_managed)
+    left_out = [name for name in wheels if name not in pip.preferred and name not in pip.direct]
+    moves = (move for move in _moves(report, lock) if move.name not in left_out)
+    return Fix(replace(lock, relaxed=()), tuple(moves), tuple(left_out))
+
+
+def _as_environment(artifacts: Sequence[Artifact], has_pip: bool) -> EnvironmentFile:
+    """A lock does not say what was asked for: take Python, frameworks and what nothing needs."""
+    needed = {name_in(text) for artifact in artifacts for text in artifact.depends}
+    fronts = {a.name for a in artifacts if a.needs("python") and a.is_cuda_build}
+    roots = [a for a in artifacts if a.name not in needed or a.name in (*fronts, "python")]
+    specs = [Spec.parse(f"{a.name}={a.version}", _EARLIER) for a in roots]
+    channels = list(dict.fromkeys(artifact.url.rsplit("/", 2)[0] for artifact in artifacts))
+    sections = [Section("the lock", ())] if has_pip else []
+    return EnvironmentFile(specs, [*channels, "nodefaults"], sections, ["the lock"])
+
+
+def _pip_request(located: Sequence[Located], report: Report, base: Request) -> Request:
+    """An index's project of the same name is no stand-in for a URL that could not be read."""
+    direct = {
+        item.pin.name: replace(item.build.release, version=item.package.version)
+        for item in located
+        if item.pin.url and item.build
+    }
+    versions = {item.pin.name: item.package.version for item in located if not item.pin.url}
+    roots = (text for name, text in report.roots.items() if name in versions or name in direct)
+    return replace(
+        base,
+        requirements=tuple(Line(Requirement(text), _EARLIER) for text in roots),
+        preferred=versions,
+        nearest=versions,
+        direct=direct,
+        editable=frozenset(item.pin.name for item in located if item.pin.editable),
+    )
+
+
+def _moves(report: Report, lock: Lock) -> Iterator[Move]:
+    after = {pin.name: pin for pin in lock.pins}
+    for name in sorted({*report.packages, *after}):
+        old, new = report.packages.get(name), after.get(name)
+        if not (old and new and old.spelling == new.package.spelling):
             package = new.package if new else report.packages[name]
-            moves.append(
-                Move(
-                    name,
-                    old.version if old else None,
-                    new,
-                    bool(package.cuda),
-                    package.rules.promised,
-                )
-            )
-    left_out = tuple(name for name, package in report.packages.items() if not package.is_managed)
-    return Fix(replace(lock, relaxed=()), tuple(moves), left_out)
+            version = old.spelling[0] if old else None
+            yield Move(name, version, new, bool(package.cuda), package.rules.promised)

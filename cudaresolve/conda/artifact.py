@@ -27,11 +27,13 @@ _LOWEST = re.compile(r"[\s>=]*(\d+)(?:\.(\d+))?")
 
 
 def table() -> dict[str, Any]:
+    """The curated facts of index_data/conda.toml."""
     return data.table("conda")
 
 
 @cache
 def row_for(name: str) -> Mapping[str, Any]:
+    """The curated row for a package, which is empty where it has none."""
     return next((row for row in table()["package"] if name in row["names"]), {})
 
 
@@ -92,6 +94,7 @@ class Artifact(NamedTuple):
         return f"{self.name} {self.version} ({self.build})"
 
     def needs(self, name: str) -> bool:
+        """Whether it depends directly on this package."""
         return name in map(name_in, self.depends)
 
     @property
@@ -110,11 +113,13 @@ class Artifact(NamedTuple):
 
     @property
     def is_cuda_build(self) -> bool:
+        """Whether its name, build string or dependencies tie it to CUDA."""
         library = row_for(self.name).get("like", "").startswith(table()["names"]["vendor_prefix"])
         return bool(library or self.cuda_ties or self.cuda)
 
     @property
     def has_no_code(self) -> bool:
+        """Whether it holds nothing that a program loads, and so need not be read."""
         return any(fnmatchcase(self.name, pattern) for pattern in table()["names"]["no_code"])
 
     @property

@@ -23,7 +23,7 @@ _Result = TypeVar("_Result")
 
 
 def public(text: str) -> str:
-    """Without the logins and tokens of any address in it."""
+    """The text without the logins and tokens of any address in it."""
     return re.sub(r"(://[^/\s]+)/t/[^/\s]+", r"\1", re.sub(r"(?<=://)[^/\s]*@", "", text))
 
 
@@ -40,12 +40,15 @@ def _client(settings: NetworkSettings, *, unverified: bool) -> rattler.Client:
         config.set(f"proxy-config.{scheme}", str(settings.proxy))
     # py-rattler takes certificates from this variable alone, as it makes a client.
     before = os.environ.get("SSL_CERT_FILE")
-    os.environ.update({"SSL_CERT_FILE": os.path.expanduser(settings.cert)} if settings.cert else {})
+    if settings.cert:
+        os.environ["SSL_CERT_FILE"] = os.path.expanduser(settings.cert)
     try:
         return rattler.Client.from_config(config)
     finally:
-        os.environ.pop("SSL_CERT_FILE", None)
-        os.environ.update({"SSL_CERT_FILE": before} if before else {})
+        if before is None:
+            os.environ.pop("SSL_CERT_FILE", None)
+        else:
+            os.environ["SSL_CERT_FILE"] = before
 
 
 class Channels:
@@ -83,7 +86,7 @@ class Channels:
         return list(dict.fromkeys(urls or self.addresses(table()["channels"]["default"])))
 
     def addresses(self, name: str) -> list[str]:
-        """Each ends in a slash. A name stands for several channels only where .condarc says so."""
+        """The addresses of a channel's name: several where .condarc says so, each with a slash."""
         config, name = self._condarc, os.path.expandvars(str(name)).rstrip("/")
         for subdir in (*SUBDIRS.values(), "noarch"):
             name = name.removesuffix(f"/{subdir}")
@@ -138,6 +141,7 @@ class Channels:
             ) from error
 
     def artifact(self, record: RepoDataRecord) -> Artifact:
+        """The file of a record. Its login stays with the HTTP client."""
         artifact = Artifact.from_json(json.loads(record.to_json()))
         return artifact._replace(url=self._workspace.client.adopt(record.url))
 

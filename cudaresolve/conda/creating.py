@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import rattler
@@ -12,7 +12,9 @@ import rattler
 from cudaresolve.conda.artifact import Artifact
 from cudaresolve.conda.channels import Channels, public, run
 from cudaresolve.conda.environment import EnvironmentFile
+from cudaresolve.conda.installed import installed
 from cudaresolve.errors import InputError, UnfinishedError
+from cudaresolve.resolve.result import Lock, Pin
 from cudaresolve.workspace import Workspace
 
 
@@ -24,6 +26,25 @@ def check_prefix(prefix: Path) -> None:
             f"{prefix} is not a conda environment, so it is left as it is",
             hints=["name a new folder, or a conda environment, with --prefix"],
         )
+
+
+def to_fetch(prefix: Path, lock: Lock) -> list[Pin]:
+    """The pins of a lock, less the conda files that `prefix` already holds."""
+    held = {artifact.filename for artifact, _ in installed(prefix)}
+    return [pin for pin in lock.pins if pin.files[0].filename not in held]
+
+
+def changes(prefix: Path, lock: Lock) -> Iterator[str]:
+    """What installing a lock does to `prefix`, a line for each package."""
+    before = {artifact.name: artifact for artifact, _ in installed(prefix)}
+    for pin in to_fetch(prefix, lock):
+        if pin.package.is_managed and pin.name in before:
+            version, build = pin.package.spelling
+            yield f"{before[pin.name]} -> {version} ({build})"
+        else:
+            yield f"{pin.package} is added"
+    staying = {pin.name for pin in lock.pins if pin.package.is_managed}
+    yield from (f"{before[name]} is removed" for name in sorted(before.keys() - staying))
 
 
 def create(

@@ -66,7 +66,9 @@ def _rank(solver: CondaSolver, judged: Judged) -> tuple[bool, bool, bool, str]:
 
 def refusal(solver: CondaSolver, error: NoSolutionError) -> IncompatibleError:
     """The error for specs that have no solution, with its cause and any hints."""
-    for spec in (s for s in solver.specs if not s.name.startswith("__")):
+    real = (spec for spec in solver.specs if not spec.name.startswith("__"))
+    # A name that no channel has comes first, since no other version would mend that.
+    for spec in sorted(real, key=lambda spec: bool(solver.records.get(spec.name))):
         records = solver.records.get(spec.name, [])
         if not any(map(spec.match.matches, records)):
             newest = list(dict.fromkeys(map(str, sorted(r.version for r in records))))[-8:]
@@ -91,11 +93,19 @@ def refusal(solver: CondaSolver, error: NoSolutionError) -> IncompatibleError:
         details = [f"required by {rival.origin}", *_conflict(solver, error)]
         return IncompatibleError(headline, details=details, hints=hints)
     if problem.kind is Kind.CPU_BUILD:
-        details += ["no CUDA build of it fits:", *_conflict(solver, error)]
+        details += _why_no_cuda_build(solver, judged.package.name, error)
         hints.append(f"--cpu-ok {judged.package.name} accepts the CPU build")
     elif judged.evidence and problem.details and problem.kind in (Kind.KERNELS, Kind.PTX):
         details[0] += f" ({judged.evidence.value})"
     return IncompatibleError(judged.headline, details=details, hints=hints)
+
+
+def _why_no_cuda_build(solver: CondaSolver, name: str, error: NoSolutionError) -> list[str]:
+    own = [spec for spec in solver.specs if spec.name == name]
+    allowed = (r for r in solver.records[name] if all(spec.match.matches(r) for spec in own))
+    if any(solver.artifact(record).is_cuda_build for record in allowed):
+        return ["no CUDA build of it fits:", *_conflict(solver, error)]
+    return [f"no channel has a CUDA build of {own[0].text if own else name} for {solver.subdir}"]
 
 
 def _rival(solver: CondaSolver, name: str) -> Spec | None:

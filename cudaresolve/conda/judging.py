@@ -51,6 +51,7 @@ def needs_cuda_build(name: str, platform: str) -> bool:
 
 
 def involved(artifact: Artifact, platform: str) -> bool:
+    """Whether a build bears on the GPU: it is for CUDA, or it ought to be."""
     return artifact.is_cuda_build or needs_cuda_build(artifact.name, platform)
 
 

@@ -140,6 +140,7 @@ class Locked(NamedTuple):
 
     @property
     def pip_versions(self) -> dict[str, Version]:
+        """The version of each project that the pip part pins."""
         pins = _PIP_PIN.findall("\n".join(self.pip))
         return {normalize(name): Version(version) for name, version, *_ in pins}
 

@@ -17,7 +17,7 @@ from cudaresolve.conda.environment import EnvironmentFile, Spec
 from cudaresolve.conda.explain import newer_versions, refusal
 from cudaresolve.conda.judging import CondaPackage, involved, release_number
 from cudaresolve.conda.pip_section import lock_section
-from cudaresolve.conda.relaxing import nearest_specs, off_retired_channels
+from cudaresolve.conda.relaxing import nearest_specs, off_retired_channels, one_each
 from cudaresolve.conda.solver import CondaSolver, NoSolutionError
 from cudaresolve.conda.store import Store
 from cudaresolve.errors import UnfinishedError
@@ -56,6 +56,7 @@ def solve(
     *,
     pin_python: bool = False,
     kept: Collection[str] = (),
+    add_pip: bool = True,
 ) -> Solved:
     """Solve the conda dependencies. `kept` names the files of an earlier lock.
 
@@ -73,7 +74,7 @@ def solve(
         build = f" *_cp{major}{minor}t" if target.host.free_threaded else ""
         constraints.append(MatchSpec(f"python {major}.{minor}.*{build}"))
     urls, store = channels.listed(environment.channels), Store(workspace, policy.strict)
-    solver = CondaSolver(specs, urls, target, policy, channels, store, constraints, kept)
+    solver = CondaSolver(specs, urls, target, policy, channels, store, constraints, kept, add_pip)
     with workspace.progress.doing("solving the conda dependencies"):
         try:
             return Solved(solver, solver.solve(solver.specs), changes)
@@ -83,7 +84,7 @@ def solve(
         for _ in range(3 if policy.relax else 0):
             with suppress(NoSolutionError):
                 nearest, moved = nearest_specs(solver)
-                return Solved(solver, solver.solve(nearest), changes + moved)
+                return Solved(solver, solver.solve(nearest), one_each([*changes, *moved]))
         raise refusal(solver, failure)
 
 

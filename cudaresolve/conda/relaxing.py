@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -34,12 +34,24 @@ def off_retired_channels(environment: EnvironmentFile) -> tuple[EnvironmentFile,
     kept = list(
         dict.fromkeys([channels["default"], *(c for c in environment.channels if not is_gone(c))])
     )
-    where = f"{environment.files[0]}, channels"
-    changes = [Change(where, ", ".join(environment.channels), ", ".join(kept))]
-    changes += (Change(s.origin, s.text, None) for s in environment.specs if s.name in selectors)
-    specs = [spec for spec in environment.specs if spec.name not in selectors]
-    specs = [spec._replace(channel=None) if is_gone(spec.channel) else spec for spec in specs]
+    changes, specs = [], []
+    if environment.channels and kept != environment.channels:
+        where = f"{environment.files[0]}, channels"
+        changes.append(Change(where, ", ".join(environment.channels), ", ".join(kept)))
+    for spec in environment.specs:
+        if spec.name in selectors:
+            changes.append(Change(spec.origin, spec.text, None))
+        elif is_gone(spec.channel):
+            changes.append(Change(spec.origin, spec.text, spec.text.rpartition("::")[2]))
+            specs.append(spec._replace(channel=None))
+        else:
+            specs.append(spec)
     return replace(environment, specs=specs, channels=[*kept, "nodefaults"]), changes
+
+
+def one_each(changes: Iterable[Change]) -> list[Change]:
+    """The last change to each of the user's lines."""
+    return list({(change.origin, change.old): change for change in changes}.values())
 
 
 def nearest_specs(solver: CondaSolver) -> tuple[list[Spec], list[Change]]:
@@ -90,4 +102,9 @@ def _nearest(spec: Spec, solver: CondaSolver) -> Iterator[Spec]:
         series.setdefault(number.release[:2], numbers[number])
     for (major, *minor), version in list(series.items())[:_TRIES]:
         shown = ".".join(map(str, (major, *minor))) if spec.name == "python" else version
-        yield Spec.parse(f"{spec.name}={shown}", spec.origin)
+        yield _with_version(spec, shown)
+
+
+def _with_version(spec: Spec, version: str) -> Spec:
+    channel = f"{spec.channel}::" if spec.channel else ""
+    return Spec.parse(f"{channel}{spec.name}={version}", spec.origin)

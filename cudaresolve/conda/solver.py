@@ -71,8 +71,12 @@ class CondaSolver:
         store: Store,
         constraints: Sequence[MatchSpec] = (),
         preferred: Collection[str] = (),
+        add_pip: bool = True,
     ):
-        """`preferred` are the names of files that stay in the solution where they still fit."""
+        """`preferred` are the names of files that stay in the solution where they still fit.
+
+        With `add_pip`, a spec for Python brings pip, as it does in conda.
+        """
         self._preferred = preferred
         self.specs, self.target, self.policy = list(specs), target, policy
         self.channels, self.store, self.constraints = channels, store, list(constraints)
@@ -84,14 +88,14 @@ class CondaSolver:
         self._spellings: dict[str, str] = {}
         self._artifacts: dict[str, Artifact] = {}
         self._verdicts: dict[str, Judged] = {}
-        self._load()
+        self._load(add_pip)
         platform = target.host.platform
         self._watched = {n for n in self.records if row_for(n) or needs_cuda_build(n, platform)}
         self._failed: list[Judged] = []
 
-    def _load(self) -> None:
+    def _load(self, add_pip: bool) -> None:
         names = {spec.name for spec in self.specs}
-        with_pip = "python" in names and "pip" not in names  # As conda has it.
+        with_pip = add_pip and "python" in names and "pip" not in names
         cutoff = self.policy.exclude_newer
         for record in self.channels.query(
             self.urls, self.subdir, names | {"pip"} if with_pip else names, True
@@ -112,12 +116,13 @@ class CondaSolver:
         return self._spellings[stated]
 
     def artifact(self, record: RepoDataRecord) -> Artifact:
+        """The file that a record describes."""
         if record.url not in self._artifacts:
             self._artifacts[record.url] = self.channels.artifact(record)
         return self._artifacts[record.url]
 
     def verdict(self, record: RepoDataRecord) -> Judged:
-        """By what is known so far."""
+        """The verdict on a build, by what is known so far."""
         if record.url not in self._verdicts:
             artifact = self.artifact(record)
             facts = self.store.lookup(artifact) if self._is_to_read(artifact) else None
@@ -149,6 +154,7 @@ class CondaSolver:
         return False
 
     def runs(self, record: RepoDataRecord) -> bool:
+        """Whether a build is not known to fail on the target."""
         return self.verdict(record).verdict.status is not Status.FAILS
 
     def search(
@@ -208,7 +214,7 @@ class CondaSolver:
             return attempt(False)
 
     def on_gpu(self, records: Iterable[RepoDataRecord]) -> list[RepoDataRecord]:
-        """Those that bear on the GPU. From now on every build of theirs is judged."""
+        """The records that bear on the GPU. From now on every build of theirs is judged."""
         platform = self.target.host.platform
         found = [
             r for r in records if involved(self.artifact(r), platform) or self._holds_kernels(r)

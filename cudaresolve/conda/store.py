@@ -34,6 +34,7 @@ def artifact_of(record: Record) -> Artifact:
 
 
 def alike(first: Artifact, second: Artifact) -> bool:
+    """Whether one build's measurement may stand for the other."""
     return first.release == second.release and sized_alike(first.size, second.size)
 
 
@@ -47,9 +48,11 @@ class Store:
         self._by_url: dict[str, Record] = {}
 
     def published(self, name: str) -> Iterator[tuple[Artifact, Record]]:
+        """Each build of a package that the shipped database holds."""
         return ((artifact_of(record), record) for record in self.database.records(name))
 
     def exact(self, artifact: Artifact) -> Record | None:
+        """The measurement of this very file, if there is one."""
         sha256 = artifact.sha256 or ""
         return (
             self.database.get(artifact.name, sha256)
@@ -86,6 +89,7 @@ class Store:
         return record
 
     def read(self, artifact: Artifact) -> Record:
+        """Download a package and measure it, with no budget and no cache."""
         from cudaresolve.binaries import conda
 
         archive = self._archive(artifact)

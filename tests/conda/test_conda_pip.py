@@ -148,3 +148,15 @@ def test_what_needs_a_pyproject_is_not_ignored_in_silence(solve, name):
 @pytest.mark.parametrize("command", ["lock", "why", "check", "inspect"])
 def test_the_help_names_conda_inputs(cli, command):
     assert "conda" in cli(command, "--help").out
+
+
+@pytest.mark.parametrize("line", ["-e ./proj", "./proj"])
+def test_a_folder_in_a_nested_file_counts_from_the_environment(index, apart, line):
+    """conda runs pip in the environment file's folder, however deep the line is included."""
+    write("sub/proj", static("proj", "1.0"))
+    Path("sub/lists").mkdir()
+    Path("sub/lists/outer.txt").write_text("-r inner.txt\n")
+    Path("sub/lists/inner.txt").write_text(f"{line}\n")
+    result = apart("-r lists/outer.txt")
+    assert result.code == 0, result.err
+    assert line.replace("./", "./sub/") in PART.read_text().splitlines()
