@@ -99,10 +99,8 @@ def test_every_keyword_of_the_first_manual(kerns, tmp_path, monkeypatch):
         settings=cudaresolve.Settings(index, False, tmp_path / "own", 10**6, False, (), ()),
         progress=Listener(),
     )
-    assert {pin.name: pin.version.major for pin in lock.pins} == {
-        **{"app": 1, "limited": 1, "forced": 1},
-        **{"extra": 2, "grouped": 2, "kerns": 2},
-    }
+    majors = {pin.name: pin.version.major for pin in lock.pins}
+    assert majors == {"app": 1, "limited": 1, "forced": 1, "extra": 2, "grouped": 2, "kerns": 2}
     pin, entry = lock["kerns"], kerns.projects["kerns"][-1]
     assert (lock.target, lock["limited"].via) == (machine, ("app",))
     assert (pin.evidence, pin.held_back, pin.verdict.lost) == ("measured", None, ())

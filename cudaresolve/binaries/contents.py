@@ -24,10 +24,18 @@ from cudaresolve.errors import ArchiveError
 
 MAX_DEPTH = 4
 _HEAD = 4096
+_PTX_HEAD = 64 << 10  # A licence can stand before the lines that name the target.
 _OBJECTS = (b"!<arch>\n", b"\x64\x86")  # A static library, and an object file for Windows.
-_LTO_IR = b"\xed\x43\x4e\x7f"
 _PTX_STARTS = (b"//\n// Generated", b".version ")
-_MAGICS = (elf.MAGIC, pe.MAGIC, fatbin.MARKER, _LTO_IR, *_OBJECTS, *_PTX_STARTS, *nested.MAGICS)
+_MAGICS = (
+    elf.MAGIC,
+    pe.MAGIC,
+    fatbin.MARKER,
+    fatbin.LTO_MARKER,
+    *_OBJECTS,
+    *_PTX_STARTS,
+    *nested.MAGICS,
+)
 _BANNER = b"Cuda compilation tools, release "
 # Wide on purpose: the curated rules decide which of these names matter.
 _GPU_LIBRARY = re.compile(r"(lib)?(cu(?!rl|ps)|nv|nccl|npp|torch|c10)", re.IGNORECASE)
@@ -98,8 +106,8 @@ class ContentsReader:
 
     def add(self, path: str, chunks: Iterator[bytes], again: Chunks, depth: int = 0) -> None:
         """Read the file installed at `path`. `again` is called only for an unusual layout."""
-        head = b""
-        while len(head) < _HEAD and (chunk := next(chunks, b"")):
+        head, wanted = b"", _PTX_HEAD if path.endswith(".ptx") else _HEAD
+        while len(head) < wanted and (chunk := next(chunks, b"")):
             head += chunk
         whole = chain([head], chunks)
         if nested.is_nested(head):
@@ -129,12 +137,13 @@ class ContentsReader:
             self._add_native(path, head, chunks, again)
         elif stated := fatbin.ptx_code(head):
             self._ptx_files.append(Fatbin(0, (stated,), False))
-        elif head.startswith(_LTO_IR) or path.endswith(".ptx"):
+        elif head.startswith(fatbin.LTO_MARKER) or path.endswith(".ptx"):
             self._unjudged.add(path)
 
     def _add_fatbins(self, path: str, chunks: Iterator[bytes], form: Form) -> None:
         found = list(fatbin.scan(Cursor(chunks)))
-        if form is Form.LOADED and found and not found[0].entries:
+        starts_damaged = form is Form.LOADED and found and not found[0].entries
+        if starts_damaged or any(module.unreadable for module in found):
             self._unjudged.add(path)
         if modules := [module for module in found if module.entries]:
             self._binaries.append(_binary(path, modules, form))
@@ -155,14 +164,25 @@ class ContentsReader:
                 traces.wants_modules = False
         cursor.drain()
         linkage: Linkage = kind.read(file)
-        if any(_within(m, linkage.fatbin_sections) for m in found if not m.entries):
-            self._unjudged.add(path)
-        modules = [m for m in found if m.entries and not _within(m, linkage.unloaded)]
-        spans = [range(module.offset, module.offset + module.size) for module in found]
-        bare = [m for m in traces.modules if traces.wants_modules and not _within(m, spans)]
-        binary = _binary(path, bare, Form.RAW) if bare else _binary(path, modules)
         self._numpy_1 |= traces.numpy_1
+        binary = self._gpu_code(path, found, traces, linkage)
         self._link(binary, linkage, traces.names, windows=kind is pe)
+
+    def _gpu_code(self, path: str, found: list[Fatbin], traces: Traces, linkage: Linkage) -> Binary:
+        """What a library holds: its fatbins, or failing those its bare or unlinked code."""
+        sections = linkage.fatbin_sections
+        loaded = [module for module in found if not _within(module.offset, linkage.unloaded)]
+        if any(m.unreadable or _within(m.offset, sections) for m in loaded if not m.entries):
+            self._unjudged.add(path)
+        if traces.wants_modules:
+            spans = [*sections, *(range(m.offset, m.offset + m.size) for m in found)]
+            if not all(_within(offset, spans) for offset in traces.lto_offsets):
+                self._unjudged.add(path)
+            if bare := [module for module in traces.modules if not _within(module.offset, spans)]:
+                return _binary(path, bare, Form.RAW)
+        modules = [module for module in loaded if module.entries]
+        unlinked = [] if modules else [module for module in found if module.entries]
+        return _binary(path, unlinked, Form.OBJECT) if unlinked else _binary(path, modules)
 
     def _link(self, binary: Binary, linkage: Linkage, named: set[str], *, windows: bool) -> None:
         soname = binary.name.lower() if windows else linkage.soname
@@ -224,8 +244,8 @@ def without_symbols(binary: Binary, is_defined: Callable[[str], bool]) -> Binary
     return replace(binary, imports=foreign(binary.imports), calls=foreign(binary.calls))
 
 
-def _within(module: Fatbin, spans: list[range]) -> bool:
-    return any(module.offset in span for span in spans)
+def _within(offset: int, spans: list[range]) -> bool:
+    return any(offset in span for span in spans)
 
 
 def _binary(path: str, fatbins: list[Fatbin], form: Form = Form.LOADED) -> Binary:

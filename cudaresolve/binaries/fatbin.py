@@ -20,6 +20,8 @@ from cudaresolve.errors import ArchiveError
 from cudaresolve.versions import MajorMinor
 
 MARKER = struct.pack("<IHH", 0xBA55ED50, 1, 16)
+LTO_MARKER = b"\xed\x43\x4e\x7f"
+"""The start of LTO IR that is not inside a fatbin."""
 
 # kind, header size, payload size, packed size, minor, major, arch, flags, unpacked size
 _ENTRY = struct.Struct("<H2xIQI4xHHI8xQ8xQ")
@@ -46,6 +48,8 @@ class Fatbin(NamedTuple):
     stub: bool
     toolkit: MajorMinor | None = None
     size: int = 0
+    unreadable: bool = False
+    """True where it has no entry that can be read, though its size is that of a real module."""
 
 
 def scan(cursor: Cursor) -> Iterator[Fatbin]:
@@ -102,7 +106,9 @@ def _read(cursor: Cursor, offset: int, end: int, dated: set[Code]) -> Fatbin:
         if not cursor.skip(stop - cursor.offset):
             raise ArchiveError(f"the GPU module at byte {offset} is cut short")
     ordered = tuple(sorted(entries, key=Code.sort_key))
-    return Fatbin(offset, ordered, stub, toolkit, cursor.offset - offset)
+    # What follows the marker as a constant is code or other constants, and seldom such a number.
+    is_real = _ENTRY.size < end - offset < 1 << 32 and (end - offset) % 8 == 0
+    return Fatbin(offset, ordered, stub, toolkit, cursor.offset - offset, is_real and not entries)
 
 
 def _telling_bytes(code: Code, length: int, dated: set[Code]) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import stringzilla
 
@@ -12,6 +13,8 @@ from cudaresolve.binaries.fatbin import Fatbin
 
 _BEFORE, _AFTER = 1024, 4096
 _MAX_MODULES = 100_000
+# Four bytes also turn up by chance, so the format's version and its header's size must follow.
+_LTO_HEADER = re.compile(re.escape(fatbin.LTO_MARKER) + rb"\x01.{7}\x18\x00", re.DOTALL)
 _OPENED = re.compile(
     rb"(?<![\w-])(?:lib(?:cu|nv|nccl|npp)\w{0,30}\.so(?:\.\d{1,2}){0,2}"
     rb"|(?:cu|nv|npp)\w{0,30}\.dll)(?=[\0;])"
@@ -24,6 +27,8 @@ class Traces:
     def __init__(self, *, windows: bool):
         self.modules: list[Fatbin] = []
         """Each bare cubin or piece of PTX, as a module of its own."""
+        self.lto_offsets: list[int] = []
+        """Where each bare piece of LTO IR starts."""
         self.wants_modules = True
         self.names: set[str] = set()
         """The names of CUDA libraries that it holds as whole strings."""
@@ -67,6 +72,10 @@ class Traces:
             head = data[at : at + _AFTER]
             if len(head) >= 64 and elf.is_cubin(head) and (code := fatbin.cubin_code(head)).arch:
                 self.modules.append(Fatbin(base + at, (code,), False, fatbin.cubin_toolkit(head)))
+        pieces = (at for at in places(fatbin.LTO_MARKER) if _LTO_HEADER.match(data, at))
+        self.lto_offsets += (
+            base + at for at in islice(pieces, _MAX_MODULES - len(self.lto_offsets))
+        )
         for at in places(b".target"):
             if stated := fatbin.ptx_code(data[max(at - _BEFORE, 0) : at + 64]):
                 self.modules.append(Fatbin(base + at, (stated,), False))

@@ -69,7 +69,7 @@ def test_links_agree_with_pyelftools(name):
     tags = list(ELFFile(io.BytesIO(binary(name))).get_section_by_name(".dynamic").iter_tags())
     needed = {tag.needed for tag in tags if tag.entry.d_tag == "DT_NEEDED"}
     found = only(name, path="libcuda_x.so")
-    assert set(found.needs) == {n for n in needed if n.startswith(("libcu", "libtorch"))}
+    assert set(found.needs) == {n for n in needed if n.startswith(("libcu", "libnv", "libtorch"))}
     assert found.soname == next((t.soname for t in tags if t.entry.d_tag == "DT_SONAME"), "")
 
 

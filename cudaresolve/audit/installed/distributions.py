@@ -31,6 +31,7 @@ _PLAIN = tuple(
         *("npz", "npy", "mat", "csv", "pth"),
     )
 )
+_PROGRAM = re.compile(r"(\.\./)+(bin|Scripts)/[^/]+")
 LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|pyd|dll)$")
 
 
@@ -80,6 +81,12 @@ class Distribution:
     def paths(self) -> list[str]:
         """Every file that its RECORD lists."""
         return [row[0] for row in csv.reader(self.read("RECORD").splitlines()) if row]
+
+    @property
+    def programs(self) -> list[NativeFile]:
+        """Its files beside the interpreter. They get no hashes, as tools rewrite scripts."""
+        paths = (path for path in self.paths if _PROGRAM.fullmatch(path))
+        return [NativeFile(path, self.root / path) for path in paths if not path.endswith(_PLAIN)]
 
     @cached_property
     def tags(self) -> list[str]:

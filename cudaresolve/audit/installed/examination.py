@@ -49,6 +49,7 @@ class Examination:
             or one.package.uses_gpu
             or one.package.compiles
             or one.links_gpu_code
+            or (one.package.contents and one.package.contents.unjudged)
         }
 
     @cached_property

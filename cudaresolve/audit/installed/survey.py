@@ -99,7 +99,9 @@ class Survey:
         if not self._strict and self._is_plain(distribution):
             return result
         states: dict[NativeFile, os.stat_result] = {}
-        for file in distribution.files.values():
+        # The rules spell paths as a wheel does, which they cannot for a program in bin/.
+        programs = () if package.rules.curated else distribution.programs
+        for file in (*distribution.files.values(), *programs):
             if matching(Binary(file.path), package.rules.unused):
                 continue
             try:
@@ -199,7 +201,8 @@ class Survey:
                     head = stream.read(4096)
                 is_cubin = head.startswith(elf.MAGIC) and len(head) >= 64 and elf.is_cubin(head)
                 if is_cubin or file.path.endswith(".ptx"):
-                    loose.add(file.path, iter([head]), LocalArchive(file.location).chunks)
+                    chunks = LocalArchive(file.location).chunks
+                    loose.add(file.path, iter([head]) if is_cubin else chunks(), chunks)
                 elif may_matter(file.path, head):
                     parts.append(self._measure(file, state))
                     fresh += parts[-1].binaries
