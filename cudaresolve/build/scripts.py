@@ -51,7 +51,9 @@ class Script:
                 return self._constants.get(name, UNKNOWN)
             case ast.List(items) | ast.Tuple(items) | ast.Set(items):
                 values = list(map(self.value, items))
-                return UNKNOWN if UNKNOWN in values else values
+                # Lists of lists could double in size with each line.
+                is_flat = not any(isinstance(value, list) for value in values)
+                return values if is_flat and UNKNOWN not in values else UNKNOWN
             case ast.Attribute(ast.Name("sys"), "argv") | ast.Attribute(ast.Name("os"), "environ"):
                 return []
             case ast.BoolOp(operator, items):

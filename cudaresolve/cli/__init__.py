@@ -6,19 +6,17 @@ when that command is given.
 
 from __future__ import annotations
 
-import argparse
+import errno
 import gc
 import io
 import os
 import sys
-from functools import partial
-from importlib import import_module
 
 from cudaresolve._version import __version__
 
 TYPE_CHECKING = False  # Importing typing would slow down every command's start.
 if TYPE_CHECKING:
-    from typing import NoReturn
+    import argparse
 
 COMMANDS = {
     "lock": "resolve requirements to a hashed lock whose kernels run on the target",
@@ -32,20 +30,11 @@ COMMANDS = {
     "db": "show, build or update the database of measured wheels",
     "completion": "print a script that completes commands and flags in your shell",
 }
-_UNFINISHED, _INTERRUPTED, _BROKEN_PIPE = 3, 130, 141
+_BAD_INPUT, _UNFINISHED, _INTERRUPTED, _BROKEN_PIPE = 2, 3, 130, 141
 _EXIT_CODES = (
     "exit codes: 0 fine; 1 no solution, or incompatible; 2 bad input or usage;"
     " 3 could not finish or could not check"
 )
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        """argparse quotes the words that it does not know, and those may hold a login."""
-        from cudaresolve.net.credentials import masked
-        from cudaresolve.text import one_line
-
-        super().error(one_line(masked(message)))
 
 
 def program() -> None:
@@ -61,8 +50,15 @@ def program() -> None:
 
 def make_parser(command: str | None, width: int | None = None) -> argparse.ArgumentParser:
     """The parser, with the flags of one command."""
+    # These are imported here, where `main` catches a Ctrl-C.
+    import argparse
+    from functools import partial
+    from importlib import import_module
+
+    from cudaresolve.cli.parser import Parser
+
     formatter = partial(argparse.HelpFormatter, width=width)
-    parser = _Parser(
+    parser = Parser(
         prog="cudaresolve",
         formatter_class=formatter,
         description="Lock Python requirements to wheels whose CUDA kernels run on your GPU.",
@@ -95,7 +91,8 @@ def main(argv: list[str] | None = None) -> int:
         return _BROKEN_PIPE
     except OSError as error:
         about = f"{error.filename}: " if error.filename else ""
-        return _last_words(f"error: {about}{error.strerror or error}", _UNFINISHED)
+        code = _BAD_INPUT if error.errno == errno.ENAMETOOLONG else _UNFINISHED
+        return _last_words(f"error: {about}{error.strerror or error}", code)
     except Exception as error:
         if os.environ.get("CUDARESOLVE_DEBUG"):
             raise

@@ -46,11 +46,19 @@ def sections(named: Mapping[str, Sequence[str]]) -> Iterator[str]:
             yield from ["", *([f"{title}:"] if title else []), *(f"  {line}" for line in lines)]
 
 
+def _without_logins(lines: list[str]) -> list[str]:
+    """An error may quote a word that was meant as a URL, and was taken for something else."""
+    from cudaresolve.net.credentials import bare
+
+    return list(map(bare, lines))
+
+
 def announce_error(error: CudaResolveError) -> None:
     """Print an error's headline and details, unless that has been done."""
     if error not in _ANNOUNCED:
         _ANNOUNCED.add(error)
-        say(f"error: {error.message}", *(f"  {line}" for line in error.details))
+        message, *details = _without_logins([error.message, *error.details])
+        say(f"error: {message}", *(f"  {line}" for line in details))
 
 
 def report_error(error: CudaResolveError, as_json: bool = False) -> None:
@@ -58,4 +66,5 @@ def report_error(error: CudaResolveError, as_json: bool = False) -> None:
     announce_error(error)
     say(*(f"hint: {hint}" for hint in error.hints))
     if as_json:
-        show_json({"error": error.message, "details": error.details, "hints": error.hints})
+        message, *details = _without_logins([error.message, *error.details])
+        show_json({"error": message, "details": details, "hints": error.hints})

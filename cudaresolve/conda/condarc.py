@@ -17,6 +17,7 @@ from cudaresolve.net.credentials import origin
 from cudaresolve.net.settings import NetworkSettings
 from cudaresolve.text import is_true
 
+SYSTEM_FOLDERS = ["C:/ProgramData/conda"] if os.name == "nt" else ["/etc/conda", "/var/lib/conda"]
 _SHAPES = {
     "channels": list,
     "default_channels": list,
@@ -34,7 +35,7 @@ def _condarc_files() -> Iterator[Path]:
     """Weakest first, in conda's order."""
     home, executable = Path.home(), os.environ.get("CONDA_EXE")
     folders = [
-        *(["C:/ProgramData/conda"] if os.name == "nt" else ["/etc/conda", "/var/lib/conda"]),
+        *SYSTEM_FOLDERS,
         os.environ.get("CONDA_ROOT") or (executable and Path(executable).parent.parent),
         os.environ.get("MAMBA_ROOT_PREFIX"),
         Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config", "conda"),

@@ -154,7 +154,10 @@ def _location(place: str, root: str) -> tuple[str, str]:
     if address.startswith("git://"):
         address = f"git+{address}"
     if re.match(r"(git\+)?git@", address):
-        raise ValueError("write a repository as git+ssh://git@HOST/PATH")
+        raise ValueError("start a repository with git+ssh:// and put a slash after its host")
+    is_like_a_url = not is_url and re.match(r"https?:|[^/\\]*@", address)
+    if is_like_a_url and not os.path.exists(Path(root, address)):
+        raise ValueError("there is no such path; start a URL with its scheme and two slashes")
     if not is_url or address.startswith("file:"):
         path = local_path(address) if is_url else Path(os.path.expanduser(address))
         address = Path(os.path.abspath(root / path)).as_uri()

@@ -95,6 +95,6 @@ def _whole(lock: LockFile) -> LockFile:
             f for f in pin.files if f.is_wheel and not version_in(f.filename, normalize(pin.name))
         ]:
             raise ValueError(f"{bad[0].filename} is not a wheel of {pin.name}")
-    if wrong := [text for text in texts if not isinstance(text or "", str)]:
+    if wrong := [text for text in texts if not isinstance(text, str | None)]:
         raise TypeError(f"{wrong[0]!r} stands where text belongs")
     return lock

@@ -78,9 +78,13 @@ class Place(NamedTuple):
     @classmethod
     def of(cls, pin: Pin, number: int = 0) -> Place:
         file = pin.files[number]
-        # An installer would put a secret in place of a variable, so only the user's own stay.
-        own = VARIABLE.sub(lambda v: v[0] if v[0] in pin.source else inert(v[0]), file.url)
-        url, _, fragment = own.partition("#")
+
+        def own(found: re.Match[str]) -> str:
+            """An installer would put a secret in place of a variable, so only the user's stay."""
+            is_own = found[0] in pin.source or HIDDEN.match(found[0])
+            return found[0] if is_own else inert(found[0])
+
+        url, _, fragment = VARIABLE.sub(own, file.url).partition("#")
         subdirectory = parse_qs(fragment).get("subdirectory", [None])[0]
         if vcs := _VCS.fullmatch(url):
             return cls(vcs[2], None, subdirectory, vcs[1], vcs[3])

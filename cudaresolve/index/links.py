@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from html.parser import HTMLParser
 from typing import Any
 from urllib.parse import unquote
 
+from cudaresolve.names import normalize
+
+_PACKAGE = re.compile(r"\.(whl|tar|tgz|gz|bz2|xz|zip|egg|exe|msi|rpm|dmg)$", re.IGNORECASE)
+_HEADING = re.compile(r"(?:links for|index of) (?:\S*/)?([\w.-]+)", re.IGNORECASE)
 _INTERACTIVE = {"form", "input", "script", "iframe", "button"}
 _MARKS = ("requires-python", "upload-time")
 
@@ -19,6 +24,7 @@ class LinksPage(HTMLParser):
         self.base: str | None = None
         """What its ``<base>`` element says that its links are relative to."""
         self.is_interactive = False
+        self.has_form = False
         self.words: list[str] = []
         self.feed(text)
         self.close()
@@ -33,11 +39,32 @@ class LinksPage(HTMLParser):
             self.base = self.base or link
         elif tag in _INTERACTIVE or (values.get("http-equiv") or "").lower() == "refresh":
             self.is_interactive = True
+            self.has_form |= tag == "form"
 
     def handle_data(self, data: str) -> None:
         """Keep the text that comes before the first link."""
         if not self.entries:
             self.words += data.split()
+
+    def lists_files(self, project: str | None, *, was_moved: bool) -> bool:
+        """Whether this is the list of a project's files, or of any. A sign-in page is neither.
+
+        `was_moved` is whether a redirect led here from a page of another name.
+        """
+        names = [entry["filename"] for entry in self.entries]
+        packages = [normalize(name) for name in names if _PACKAGE.search(name)]
+        if project is None:
+            is_for_a_person = self.has_form or (self.is_interactive and not names)
+            return bool(packages) or not (was_moved or is_for_a_person)
+        if any(name.startswith(f"{project}-") for name in packages):
+            return True
+        if was_moved:
+            return False
+        # A project may have no files. Its page then has the usual heading, its name or nothing.
+        if project in map(normalize, _HEADING.findall(" ".join(self.words))):
+            return True
+        is_blank = set(map(normalize, self.words)) <= {project}
+        return is_blank and not self.is_interactive and bool(packages or not any(names))
 
 
 def _digest(text: str) -> dict[str, str]:

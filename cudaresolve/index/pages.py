@@ -117,7 +117,7 @@ class Pages:
         if not (response.is_framed or _ENDED.search(body)) and _BEGUN.search(body):
             raise NetworkError(f"cannot fetch {url}: the answer ended early")
         links = _links(url, body)
-        if _is_something_else(links, project, was_moved=_was_moved(url, base)):
+        if not links.lists_files(project, was_moved=_was_moved(url, base)):
             raise _not_the_page(url, response, project)
         entries = [{**entry, "url": conceal(entry["url"])} for entry in links.entries]
         return Page(urljoin(base, conceal(links.base or "")), _runs_of(entries), etag)
@@ -155,19 +155,6 @@ def _was_moved(asked: str, answered: str) -> bool:
     """Whether a redirect led to a page of another name."""
     first, second = (urlsplit(url).path.removesuffix("index.html") for url in (asked, answered))
     return first.rstrip("/").rpartition("/")[2] != second.rstrip("/").rpartition("/")[2]
-
-
-def _is_something_else(links: LinksPage, project: str | None, *, was_moved: bool) -> bool:
-    """Whether a page with status 200 is no list of files, as a sign-in page is not."""
-    names = [normalize(entry["filename"]) for entry in links.entries]
-    if project is None:
-        has_files = any(name.endswith(("-whl", "-tar-gz", "-zip")) for name in names)
-        return not has_files and (was_moved or (links.is_interactive and not names))
-    if any(name.startswith(f"{project}-") for name in names):
-        return False
-    # A project may have no files. Its page then says its name, or nothing.
-    is_blank = not links.words or project in map(normalize, links.words)
-    return was_moved or links.is_interactive or not is_blank
 
 
 def _not_the_page(url: str, response: Response, project: str | None) -> NetworkError:

@@ -15,7 +15,7 @@ from cudaresolve.index import _public
 from cudaresolve.net.settings import NetworkSettings
 from cudaresolve.text import is_true
 
-_LIKE_A_SERVER = re.compile(r"[^/\\]*@|[\w-]{2,}(\.[\w-]+)*:[^/\\]|[\w-]+(\.[\w-]+)+/")
+_LIKE_A_SERVER = re.compile(r"https?:|[^/\\]*@|[\w-]{2,}(\.[\w-]+)*:[^/\\]|[\w-]+(\.[\w-]+)+/")
 
 
 @dataclass(frozen=True)

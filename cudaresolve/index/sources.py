@@ -111,8 +111,18 @@ class FindLinks:
         self._pages = pages
         self._lock = threading.Lock()
         self._page: Page | None = None
+        self._runs: dict[str, list[Run]] = {}
+        """By the first word of their names, so that each project looks at few of them."""
 
     def releases(self, project: str) -> list[Release]:
         with self._lock:
-            self._page = self._page or self._pages.fetch(self.url)
-        return _listed(project, self, self._page)
+            if not self._page:
+                self._page = self._pages.fetch(self.url)
+                for run in self._page.runs:
+                    self._runs.setdefault(_first_word(run[0]), []).append(run)
+        runs = self._runs.get(_first_word(project), [])
+        return _listed(project, self, self._page._replace(runs=runs))
+
+
+def _first_word(name: str) -> str:
+    return re.split(r"[-_.]", name, maxsplit=1)[0].lower()

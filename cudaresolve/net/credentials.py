@@ -26,9 +26,14 @@ HIDDEN = re.compile(r"\$\{HIDDEN_[0-9A-F]{8}\}")
 """Stands for a part of a configured index's path, which may be a token. No installer knows it."""
 _USER_INFO = re.compile(r"(?<![\w+.-])([A-Za-z][\w+.-]{0,20}://)([^/\n]{0,4000})@")
 _BARE_LOGIN = re.compile(r"""(?<![^\s'"=])[^\s:/@'"=]{1,200}:[^\s/@]{1,4000}@(?=\w)""")
+_BARE_TOKEN = re.compile(r"""(?<![^\s'"=])[^\s/@'"=]{1,4000}@(?=[\w.-]+(/|:\d))""")
+# Quotes and backslashes between the two characters vanish when a line is split into words.
+_VARIABLE_START = re.compile(r"\$([^\w$]*)\{")
 _ONLY_VARIABLES = re.compile(rf"([^:]*:)?{VARIABLE.pattern}")
 # Where a password holds a slash, its start looks like a port, and the user's name like a host.
-_CUT_LOGIN = re.compile(r"\w+://(?!localhost)[^/.@\[]+:\d*[/?#].*@")
+_CUT_LOGIN = re.compile(
+    r"\w+://(?!localhost)[^/.@\[]+:\d*[/?#].*@|https?://[^/:]*:[^/]*/.*@[\w-]+\.[\w.:-]+/"
+)
 
 
 class Login(NamedTuple):
@@ -58,7 +63,7 @@ def bare(text: str) -> str:
 
 def masked(text: str) -> str:
     """Make input that was not understood fit to quote: of each URL, only the server is left."""
-    text = re.sub(r"(?<=://)[^\n]{0,4000}@", "", text)
+    text = _BARE_TOKEN.sub("", re.sub(r"(:/{1,2})[^\n]{0,4000}@", r"\1", text))
     return re.sub(r"(://[^/\s?#]*)[/?#][^\s'\"]+", r"\1/...", bare(text))
 
 
@@ -70,7 +75,7 @@ def without_credentials(url: str) -> str:
 
 def inert(url: str) -> str:
     """Put a URL from outside in a form in which neither pip nor we would expand a variable."""
-    return url.replace("${", "%24%7B")
+    return _VARIABLE_START.sub(r"%24\1%7B", url) if "$" in url else url
 
 
 def origin(url: str) -> str:

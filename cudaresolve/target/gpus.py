@@ -12,8 +12,10 @@ from cudaresolve.target.cuda import architectures
 
 _BRANDS = {"nvidia", "geforce", "tesla", "gpu", "generation", "grid"}
 _FORM = re.compile(
-    r"\d+gb?|gb|sxm\d*|pcie|hbm\w*|nvl\d*|dgxs|fhhl|with|max|q|design|super|developer|kit|mig|\d+g|\d+[abcq]|\d+gb?me"
+    r"\d+gb?|gb|sxm\d*|pcie|hbm\w*|nvl\d*|dgxs|fhhl|with|max|q|design|super|developer|kit|\d+[abcq]"
 )
+_SHARE = re.compile(r"\bMIG\b.*|(-\d)?-\d{1,3}[ABCQ](ME)?$", re.IGNORECASE)
+"""The end of a name that gives the share of a board, under MIG or as a vGPU."""
 
 
 @dataclass(frozen=True, order=True)
@@ -80,7 +82,8 @@ def parse_gpu(text: str) -> Gpu:
             raise InputError(f"no GPU has the architecture {text}", details=[f"known: {known}"])
         return Gpu(arch)
     # The name of a vGPU profile marks the board with a letter, as in A100D-40C.
-    words = _words(re.sub(r"(?i)\b([AHV][12]00)(?:D|X|DX|L|XM)(?=-)", r"\1", text))
+    board = re.sub(r"(?i)\b([AHV][12]00)(?:D|X|DX|L|XM)(?=-)", r"\1", text)
+    words = _words(_SHARE.sub("", board))
     found = _named(words)
     if not found and (name := _instance_gpu(text)):
         found = _named(_words(name))

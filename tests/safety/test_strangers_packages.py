@@ -1,0 +1,93 @@
+"""A package comes from where the user meant it to."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.safety.helping import A100, kept_text
+from tests.support import Index, Server
+from tests.vendors.hosts import Hosts, pins
+
+HTML, JSON = "text/html", "application/json"
+SIGN_IN = {
+    "form": (b"<html><form><input name=user></form><a href='/help'>Help</a></html>", HTML),
+    "script": (b"<html><script src='/app.js'></script></html>", HTML),
+    "refresh": (b"<html><meta http-equiv=refresh content='0; url=/sso'></html>", HTML),
+    "words": (b"<html><p>Your session has expired.</p></html>", HTML),
+    "words that name it": (b"<html><p>Sign in to see acme today</p></html>", HTML),
+    "a link alone": (b"<html><a href='/sso'>Sign in</a></html>", HTML),
+    "a link to the company": (b"<html><form></form><a href='/acme-corp'>Home</a></html>", HTML),
+    "text": (b"Unauthorized", "text/plain"),
+    "json": (b'{"error": "login required"}', JSON),
+    "another project": (b'{"name": "login", "files": []}', JSON),
+}
+
+
+@pytest.fixture
+def private(index, serve):
+    """The user's own index has acme 1.0, and the extra one has a stranger's 0.0.1."""
+    stranger = serve(Index)
+    stranger.add("acme", "0.0.1")
+    index.add("acme", "1.0")
+    Path("requirements.txt").write_text(f"--extra-index-url {stranger.url}\nacme\n")
+    return index
+
+
+@pytest.mark.parametrize("page", SIGN_IN)
+@pytest.mark.parametrize("redirects", [True, False])
+def test_a_sign_in_page_is_unfinished_and_is_not_cached(private, serve, cli, page, redirects):
+    assert cli("lock", *A100).code == 0
+    before, (body, kind) = Path("requirements.lock").read_text(), SIGN_IN[page]
+    headers = {"Content-Type": kind, "Cache-Control": "max-age=600"}
+    portal = serve(Server)
+    portal.hooks.append(lambda handler: handler.reply(200, body, headers) or True)
+    moved = {"Location": f"{portal.origin}/login?next=/simple/acme/"}
+    redirect = [lambda handler: handler.reply(302, headers=moved) or True]
+    private.hooks += redirect if redirects else portal.hooks
+    result = cli("lock", "-U", *A100)
+    assert result.code == 3, result.err
+    assert Path("requirements.lock").read_text() == before
+    private.hooks.clear()
+    for flags in (["--offline"], []):
+        assert cli("lock", "-o", "-", *flags, *A100).pins == {"acme": "1.0"}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"",
+        b"<html><body></body></html>",
+        b"<html><head><title>Links for acme</title></head><h1>Links for acme</h1></html>",
+        b"<html><title>root/pypi: links for acme</title><h1>root/pypi: links for acme</h1></html>",
+        b"<html><title>Index of /simple/acme/</title><a href='../'>../</a></html>",
+        b"<html><h1>acme</h1></html>",
+        b"<html><a href='acme-1.0-py2.7.egg'>acme-1.0-py2.7.egg</a></html>",
+    ],
+)
+def test_a_project_with_no_files_is_no_sign_in_page(private, cli, body):
+    del private.projects["acme"]
+    private.files["/simple/acme/"] = body
+    assert cli("lock", "-o", "-", *A100).pins == {"acme": "0.0.1"}
+
+
+def test_a_sign_in_page_in_place_of_a_page_of_links(index, serve, lock, tmp_path):
+    index.add("acme", "0.0.1")
+    links = serve(Server)
+    links.files["/wheels/"] = SIGN_IN["form"][0]
+    assert lock("acme", "-f", f"{links.origin}/wheels/").code == 3
+    assert "/help" not in kept_text(tmp_path)
+
+
+def test_a_third_partys_builds_are_used_only_on_request(index, serve, lock, monkeypatch):
+    hosts = serve(Hosts)
+    monkeypatch.delenv("CUDARESOLVE_NO_VENDOR_INDEXES")
+    monkeypatch.setenv("CUDARESOLVE_MIRROR", f"all={hosts.origin}")
+    index.add_torch("2.99.0", 12)
+    hosts.add_torch("2.99.0", "cu128")
+    version, files = "2.8.3+cu.12.8.torch.2.99", {"flash_attn/_C.so": "extension_cu12.so"}
+    hosts.add("astral/cu128", "flash-attn", version, files, requires=["torch"])
+    assert lock("torch flash-attn").code != 0
+    assert not hosts.paths("/astral")
+    asked = lock("torch flash-attn", "--third-party", "astral")
+    assert pins(asked)["flash-attn"] == version
+    assert "a third party's rebuild, from the astral index" in asked.err
