@@ -200,10 +200,12 @@ class _Check:
         return as_set(self.lock, self.located, policy, workspace), origins
 
     def judge(self, base: Request, workspace: Workspace) -> Checked:
+        """Find the file of each pin, and judge them together."""
         members, origins = self._locate(base, workspace)
         return Checked(self.name, assess(members, self.target), origins)
 
     def fix(self, report: Report, base: Request, workspace: Workspace) -> Fix | None:
+        """Search for the fewest changes that make the lock run."""
         return find_fix(self.located, report, self._with_own_choices(base), workspace)
 
     def outputs(self, fix: Fix, path: str) -> list[Output]:
@@ -235,6 +237,7 @@ class _CondaCheck(_Check):
         self.lock = replace(read_lock(lockfiles.pip_part(name), here, pip), no_deps=False)
 
     def judge(self, base: Request, workspace: Workspace) -> Checked:
+        """Judge conda's packages and the pip part as one set."""
         from cudaresolve.conda.checking import packages_of
         from cudaresolve.conda.pip_section import by_project
 
@@ -253,6 +256,7 @@ class _CondaCheck(_Check):
         return Checked(self.name, assess(whole, self.target), origins)
 
     def fix(self, report: Report, base: Request, workspace: Workspace) -> Fix | None:
+        """Search for a fix, where one of conda's own packages fails."""
         from cudaresolve.api import conda
 
         failing = report.having(Status.FAILS)
@@ -261,6 +265,7 @@ class _CondaCheck(_Check):
         )
 
     def outputs(self, fix: Fix, path: str) -> list[Output]:
+        """The fix is a conda lock, of the kind that the name of `path` calls for."""
         from cudaresolve.conda import lockfiles
 
         return lockfiles.outputs(fix.lock, "", path, [self.name])

@@ -29,14 +29,17 @@ class _Forward:
         self._cursor = cursor
 
     def read(self, size: int) -> bytes:
+        """Read the next `size` bytes, unless that is more than a header can need."""
         if not 0 <= size <= MAX_METADATA:
             raise ArchiveError(f"it has a header past the limit of {MAX_METADATA >> 20} MiB")
         return self._cursor.read(size)
 
     def tell(self) -> int:
+        """Return the position in the stream."""
         return self._cursor.offset
 
     def seek(self, offset: int) -> None:
+        """Move on to `offset`. There is no going back."""
         if offset < self._cursor.offset:
             raise ArchiveError("its members overlap")
         self._cursor.skip(offset - self._cursor.offset)

@@ -35,6 +35,8 @@ _TORCH_SYMBOL = re.compile(
 
 
 class _Header(NamedTuple):
+    """The fields of an ELF header that say what the file is, and where its tables lie."""
+
     kind: int
     machine: int
     segments_at: int

@@ -28,6 +28,7 @@ class Cursor:
 
     @property
     def offset(self) -> int:
+        """The number of bytes that lie behind it."""
         return self._base + self._at
 
     def _advance(self) -> bool:
@@ -46,6 +47,7 @@ class Cursor:
             yield piece
 
     def read(self, size: int) -> bytes:
+        """Read the next `size` bytes, or those that are left."""
         if self._at + size <= len(self._buffer):
             self._at += size
             return self._buffer[self._at - size : self._at]
@@ -74,6 +76,7 @@ class Cursor:
         return True
 
     def drain(self) -> None:
+        """Move to the end, so that whatever watches the stream sees all of it."""
         while self._advance():
             pass
 
@@ -94,6 +97,7 @@ class Windows:
         self.size = 0
 
     def want(self, offset: int, size: int) -> None:
+        """Ask for a range to be kept when the first pass reaches it."""
         self._wanted.append((offset, offset + min(size, WINDOW)))
 
     def watch(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -109,6 +113,7 @@ class Windows:
         self._kept.update(self._tail)
 
     def read(self, offset: int, size: int) -> bytes:
+        """Read a range, once the first pass is over."""
         if not 0 <= offset <= offset + size <= self.size or size > MAX_TABLE:
             raise ArchiveError("a table lies outside the file")
         data = self._join(offset, size)

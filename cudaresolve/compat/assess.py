@@ -72,6 +72,8 @@ def assess(packages: PackageSet, target: Target) -> Report:
 
 
 class _Assessment:
+    """One run of `assess`, with what it has worked out about the set as a whole."""
+
     def __init__(self, members: PackageSet, target: Target):
         self.members = members
         self.target = target
@@ -96,6 +98,7 @@ class _Assessment:
         }
 
     def report(self) -> Report:
+        """Judge every package of the set."""
         found = {name: self._links(package) for name, package in self.by_name.items()}
         essential = set(self.requested)
         for package in (p for p in self.members.packages if not p.cpu_ok):
@@ -111,6 +114,7 @@ class _Assessment:
 
     @cached_property
     def torch(self) -> Package | None:
+        """The set's torch, if it has one."""
         return sum_of([p for p in self.members.packages if p.project == framework()])
 
     @cached_property

@@ -113,6 +113,14 @@ def test_installed(env, name):  # noqa: F811
     assert_does_not_pass(env.doctor("--no-fix", gpu="T4"), name)
 
 
+@pytest.mark.parametrize("path", ["kerns/_C.so.gz", "kerns-1.0.data/scripts/run"])
+def test_doctor_follows_the_links_of_a_packed_library_or_a_program(index, env, path):  # noqa: F811
+    library = binary("needs_cublas.so")
+    index.add("kerns", "1.0", {path: gzip.compress(library) if ".gz" in path else library}, tag=ANY)
+    assert uv("pip", "install", "--python", env.python, "kerns").returncode == 0
+    assert "needs libcublas.so.13, which is missing" in env.doctor("--no-fix", gpu="H100").out
+
+
 def test_a_program_among_a_wheels_scripts(index, lock, env):  # noqa: F811
     index.add("kerns", "1.0", {"kerns-1.0.data/scripts/run": "sm90_program"}, tag=ANY)
     assert_does_not_pass(lock("kerns", gpu="T4"), "bin/program")
@@ -126,7 +134,7 @@ def test_prebuilt_in_an_sdist_or_a_folder(index, lock, check, name):
     make_project("project", "mine")
     Path("project", name).write_bytes(FORMS[name])
     for line in ("kerns==1.0", "./project"):
-        assert_does_not_pass(lock(line, gpu="T4"), name)
+        assert_does_not_pass(lock(line, "--cache-dir", "own-cache", gpu="T4"), name)
         assert_does_not_pass(check(line), name)
 
 

@@ -65,16 +65,19 @@ class Distribution:
 
     @cached_property
     def name(self) -> str:
+        """Its project's name, normalized."""
         return normalize(self.metadata.name)
 
     @cached_property
     def version(self) -> Version:
+        """Its version, or 0 where that is not a valid one."""
         try:
             return Version(self.metadata.version)
         except InvalidVersion:
             return Version("0")
 
     def read(self, name: str) -> str:
+        """Read one file of its metadata folder. One that is not there is empty."""
         return text_of(self.info / name) if self.info else ""
 
     @cached_property
@@ -88,12 +91,20 @@ class Distribution:
         paths = (path for path in self.paths if _PROGRAM.fullmatch(path))
         return [NativeFile(path, self.root / path) for path in paths if not path.endswith(_PLAIN)]
 
+    def location_of(self, path: str) -> Path | None:
+        """Where one of its binaries lies. None for one that is packed inside another file."""
+        if path in self.files:
+            return self.files[path].location
+        return next((file.location for file in self.programs if file.path == path), None)
+
     @cached_property
     def tags(self) -> list[str]:
+        """The tags of the wheel that it was installed from."""
         return re.findall(r"^Tag: *(\S+-\S+-\S+)", self.read("WHEEL"), re.MULTILINE)
 
     @cached_property
     def installer(self) -> str:
+        """The name of the tool that installed it, where that is on record."""
         return self.read("INSTALLER").strip()
 
     @cached_property
@@ -135,6 +146,7 @@ class Listing(NamedTuple):
 
 
 def list_distributions(environment: Environment) -> Listing:
+    """Find what is installed in each of an environment's folders."""
     found: list[Distribution] = []
     for folder in environment.folders:
         here = list(_in_folder(folder))

@@ -45,6 +45,7 @@ class Environment:
 
     @property
     def is_conda(self) -> bool:
+        """Whether conda manages it."""
         return (self.prefix / "conda-meta").is_dir()
 
 

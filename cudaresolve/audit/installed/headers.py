@@ -31,6 +31,7 @@ class Headers(Windows):
         self.is_elf = self._head.startswith(elf.MAGIC)
 
     def read(self, offset: int, size: int) -> bytes:
+        """Read a range that lies wholly inside the file."""
         if not 0 <= offset <= offset + size <= self.size or size > MAX_TABLE:
             raise ArchiveError("a table lies outside the file")
         self._file.seek(offset)
@@ -38,6 +39,7 @@ class Headers(Windows):
 
     @property
     def is_loadable(self) -> bool:
+        """Whether it is a library or a program for a CPU."""
         if len(self._head) < 64:
             return False
         if self.is_elf:
@@ -45,6 +47,7 @@ class Headers(Windows):
         return self._head.startswith(pe.MAGIC) and pe.is_loadable(self._head)
 
     def linkage(self) -> Linkage:
+        """Read what it asks of the loader. A file that cannot be loaded asks nothing."""
         if not self.is_loadable:
             return Linkage()
         return elf.read(self) if self.is_elf else pe.read(self)
@@ -91,19 +94,23 @@ class _SeekingCursor(Cursor):
 
     @property
     def offset(self) -> int:
+        """The position in the file."""
         return self._position
 
     def read(self, size: int) -> bytes:
+        """Read the next `size` bytes, or those that are left of the part."""
         data = self._file.read(self._position, min(size, self._stop - self._position))
         self._position += len(data)
         return data
 
     def skip(self, size: int) -> bool:
+        """Move on by `size` bytes. False if the part ends first."""
         fits = self._position + size <= self._stop
         self._position = min(self._position + size, self._stop)
         return fits
 
     def pass_over(self, marker: bytes) -> bool:
+        """Move to just after the next `marker`. False if there is none."""
         while len(block := self.read(_STEP)) >= len(marker):
             if (found := block.find(marker)) >= 0:
                 self._position -= len(block) - found - len(marker)

@@ -55,14 +55,17 @@ class Installed:
 
     @property
     def is_damaged(self) -> bool:
+        """Whether any of its files has been replaced or deleted."""
         return bool(self.replaced or self.missing)
 
     @property
     def is_broken(self) -> bool:
+        """Whether a file that it always needs is missing or cannot be read."""
         return any(map(self.depends_on, [*self.missing, *self.unreadable]))
 
     @property
     def links_gpu_code(self) -> bool:
+        """Whether any of its binaries links one of CUDA's libraries, or torch's."""
         binaries = self.package.contents.binaries if self.package.contents else ()
         return any(
             library_for(name, None) or TORCH_LIBRARY.match(name)
@@ -79,7 +82,10 @@ class Installed:
 
 
 class Survey:
-    """With `strict`, every file is read and hashed, whatever the database and the cache hold."""
+    """Reads the files of installed distributions.
+
+    With `strict`, every file is read and hashed, whatever the database and the cache hold.
+    """
 
     def __init__(self, workspace: Workspace, platform: str, strict: bool = False):
         self._workspace = workspace
@@ -87,6 +93,7 @@ class Survey:
         self._strict = strict
 
     def read(self, distribution: Distribution, cpu_ok: bool = False) -> Installed:
+        """Find out what a distribution's files hold, and which of them have changed."""
         package = Package(
             distribution.name,
             distribution.version,

@@ -38,6 +38,7 @@ class Shadow(NamedTuple):
 
 
 def entries(variable: str) -> list[str]:
+    """Split a variable such as LD_LIBRARY_PATH into its paths."""
     separators = "[: ]" if variable == "LD_PRELOAD" else os.pathsep
     return list(filter(None, re.split(separators, os.environ.get(variable, ""))))
 
@@ -64,8 +65,7 @@ class SystemLibraries:
         if self._environment.is_conda:
             folders += [self._environment.prefix / f for f in ("lib", "bin", "Library/bin")]
         for binary in one.package.required:
-            if name in binary.needs:
-                location = one.distribution.files[binary.path].location
+            if name in binary.needs and (location := one.distribution.location_of(binary.path)):
                 with headers.opened(location) as file:
                     own = file.linkage().runpath
                 origin = str(location.parent)
@@ -89,6 +89,7 @@ class SystemLibraries:
         return {link: location for link, location in found if location}
 
     def shadows(self) -> Iterator[Shadow]:
+        """Yield each of NVIDIA's libraries for which the loader would take another copy."""
         for one in self._installed:
             for binary in one.package.required if one.package.rules.promised else ():
                 own = one.distribution.files.get(binary.path)
@@ -120,8 +121,9 @@ class SystemLibraries:
             if _preloads(one.package, name):
                 return True
             for binary in one.package.required:
-                if name in binary.needs and binary.search:
-                    with headers.opened(one.distribution.files[binary.path].location) as file:
+                is_asker = name in binary.needs and binary.search
+                if is_asker and (location := one.distribution.location_of(binary.path)):
+                    with headers.opened(location) as file:
                         if file.has_rpath():
                             return True
         return False

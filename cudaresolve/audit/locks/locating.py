@@ -79,6 +79,8 @@ def _one_each(pins: Iterable[LockedPin]) -> list[LockedPin]:
 
 
 class _Locator:
+    """Finds and reads the file that each pin would install."""
+
     def __init__(self, pool: Pool, workspace: Workspace):
         self._pool = pool
         self._workspace = workspace
@@ -97,6 +99,7 @@ class _Locator:
         return Located(pin, package)
 
     def locate(self, pin: LockedPin) -> Located:
+        """Find one pin's file. A pin that cannot be read becomes a package in doubt."""
         try:
             return self._find(pin)
         except (InputError, UnfinishedError) as error:

@@ -84,6 +84,7 @@ def _packages(text: str) -> dict[str, Version]:
 
 
 def read_facts(text: str) -> LogFacts:
+    """Gather what a log says of its machine and its packages."""
     gpus, unknown = _gpus(text)
     machine = Declaration(
         gpus, *_driver(text), _fact("python", text), _platform(text), _fact("glibc", text)

@@ -37,11 +37,13 @@ class Suspect(NamedTuple):
 
 
 def gpu_packages(facts: LogFacts, database: Database) -> dict[str, Version]:
+    """Pick out the GPU packages among those that a log mentions."""
     packages = facts.packages.items()
     return {name: v for name, v in packages if name in database.projects or is_curated(name)}
 
 
 def suspects(facts: LogFacts, machine: Declaration, database: Database) -> Iterator[Suspect]:
+    """Yield what is known not to work among a log's packages, on its machine."""
     if len(set(facts.toolkit.values())) > 1:
         parts = ", ".join(f"{name} {release}" for name, release in facts.toolkit.items())
         yield Suspect("conda's packages of the CUDA compiler are of different releases", (parts,))
