@@ -7,7 +7,9 @@ file under files/ and its Python. The searches are trials, so no large file is d
 """
 
 import csv
+import gc
 import sys
+import time
 from pathlib import Path
 
 from cudaresolve import CudaResolveError, Settings, data, make_target
@@ -22,38 +24,49 @@ HEADER = """\
 # The projects that `cudaresolve db build --survey` reads, each with the releases that real
 # projects lock. tools/survey_list.py adds to this list.
 """
-MACHINES = [("A100", "535"), ("RTX 5090", "580")]
+SECONDS = 25
 
 
 def builds(path, target, workspace):
     order = Order(files=[str(path)], relax=True)
     try:
         request = make_request(order, order.read(workspace.settings), target.host, workspace)
-        solution, _ = Relaxer(request.with_tactics(is_trial=True), target, workspace).solve()
+        trial = request.with_tactics(is_trial=True, deadline=time.monotonic() + SECONDS)
+        solution, _ = Relaxer(trial, target, workspace).solve()
     except (CudaResolveError, ImpossibleError) as error:
         print(f"{path.name} has no lock for {target}: {type(error).__name__}", file=sys.stderr)
         return []
     return solution.builds.values()
 
 
-def main():
-    projects = {name: set(versions) for name, versions in listed().items()}
-    with Workspace(Settings()) as workspace:
-        plain = workspace.catalog.database.plain
-        for corpus in map(Path, sys.argv[1:]):
-            for row in csv.DictReader((corpus / "index.csv").read_text().splitlines()):
-                for gpu, driver in MACHINES:
-                    target = make_target(gpu, driver, python_version=row["python"])
-                    for build in builds(corpus / "files" / row["file"], target, workspace):
-                        versions = projects.setdefault(build.name, set())
-                        if not build.file.is_wheel:
-                            versions.add(f"{build.version}:source")
-                        elif build.pending and not build.file.is_pure:
-                            versions.add(str(build.version))
+def is_unknown(build, database):
+    """Whether a lock would download this wheel, were the cache empty."""
+    record = build.facts and build.facts.record
+    is_shipped = record and database.get(build.name, record.sha256)
+    return not (build.file.is_pure or is_shipped or build.name in database.plain)
+
+
+def save(projects, plain):
     for name in plain.keys() & projects.keys():
         projects[name] = {version for version in projects[name] if version.endswith(":source")}
     lines = (" ".join([name, *sorted(projects[name])]) + "\n" for name in sorted(projects))
     (data.ROOT / "survey.txt").write_text(HEADER + "".join(lines), "utf-8")
+
+
+def main():
+    gc.set_threshold(500_000)
+    projects = {name: set(versions) for name, versions in listed().items()}
+    for corpus in map(Path, sys.argv[1:]):
+        for row in csv.DictReader((corpus / "index.csv").read_text().splitlines()):
+            target = make_target("A100", "535", python_version=row["python"])
+            with Workspace(Settings()) as workspace:
+                for build in builds(corpus / "files" / row["file"], target, workspace):
+                    versions = projects.setdefault(build.name, set())
+                    if not build.file.is_wheel:
+                        versions.add(f"{build.version}:source")
+                    elif is_unknown(build, workspace.catalog.database):
+                        versions.add(str(build.version))
+                save(projects, workspace.catalog.database.plain)
 
 
 if __name__ == "__main__":

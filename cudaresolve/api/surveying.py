@@ -25,13 +25,11 @@ def survey(database: Database, only: Collection[str], workspace: Workspace) -> l
     build_metadata = partial(_built, workspace)
     parts = (workspace.repository, workspace.sources, workspace.progress)
     work = Survey(database, *parts, build_metadata)
-    try:
-        for name, versions in listed(only).items():
-            try:
-                work.project(name, versions)
-            except ArchiveError as error:
-                failures.append(error.message)
-    finally:
+    for name, versions in listed(only).items():
+        try:
+            work.project(name, versions)
+        except ArchiveError as error:
+            failures.append(error.message)
         database.save()
     return failures
 

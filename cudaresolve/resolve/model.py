@@ -117,6 +117,11 @@ class Need:
         pins = (s.operator in ("==", "===") and "*" not in s.version for s in self.specifier)
         return self.only is not None or any(pins)
 
+    @property
+    def is_known_bound(self) -> bool:
+        """Whether it is a range that comes from a rule or a fact, and not from metadata."""
+        return bool(self.why and self.specifier and not self.test)
+
     @cached_property
     def pinned(self) -> Version | None:
         """The version that it names with ==."""

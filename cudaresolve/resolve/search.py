@@ -166,7 +166,9 @@ class _Search(Resolution[Need, Candidate, str]):
         if pin is not parent and self._postponed[key] < _MAX_POSTPONEMENTS:
             # A user's line keeps its place, unless this need opens a release that it had not.
             opened = next(iter(criteria[key].candidates)) not in before.candidates
-            if opened or (key not in self._lines and parent.build.name != requirement.name):
+            # Nor may a known bound be escaped by sinking to a release that nobody has looked at.
+            gives_way = key not in self._lines or requirement.is_known_bound
+            if opened or (gives_way and parent.build.name != requirement.name):
                 raise _PostponeError(pin)
         clash = Clash(self._demand(requirement, parent), pin, self._bringers[pin])
         raise _ConflictError(clash, [pin])
@@ -196,7 +198,7 @@ class _Search(Resolution[Need, Candidate, str]):
             self.setbacks[candidate] = conflict.cause
             self._attempts.append((candidate, conflict))
             criterion = self.state.criteria[candidate.key]
-            if len(self._attempts) > 1:
+            if len(self._attempts) > 1 and candidate not in self._lessons:
                 self.provider.look_ahead(islice(criterion.candidates, len(self._attempts), None))
             raise RequirementsConflicted(criterion) from None
 
