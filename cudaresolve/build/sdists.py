@@ -26,6 +26,7 @@ _UNSETTLED = re.compile(
 )
 _PREBUILT = re.compile(r"^(?!build/).*\.(so(\.[\d.]+)?|dll|pyd|cubin|fatbin|ptx|ltoir|a|o)$")
 _IMPORTS_TORCH = re.compile(r"^[ \t]*(import torch\b|from torch\b)", re.MULTILINE)
+_IMPORT = re.compile(r"^[ \t]*(?:import|from) (\w+)", re.MULTILINE)
 _FILES_OF_A_STUB = 8
 
 
@@ -46,7 +47,10 @@ def survey(root: Path, sha256: str | None) -> SourceInfo:
     is_stub = not has_package and any(map(stubs.downloads_its_wheel, scripts.values()))
     prebuilt = [path for path in paths if _PREBUILT.search(path) and not is_carried(path)]
     uses_torch = any(map(_IMPORTS_TORCH.search, scripts.values()))
-    return SourceInfo(metadata, cuda, sha256, is_stub, prebuilt, build_requires, uses_torch)
+    imports = sorted(set(_IMPORT.findall(scripts["setup.py"])))
+    return SourceInfo(
+        metadata, cuda, sha256, is_stub, prebuilt, build_requires, uses_torch, imports
+    )
 
 
 def _stated(

@@ -25,6 +25,9 @@ class SourceInfo(NamedTuple):
     uses_torch: bool = False
     """Whether its build imports torch, as an extension's does."""
 
+    imports: Sequence[str] = ()
+    """The modules that its setup.py imports."""
+
     @classmethod
     def from_json(cls, row: Sequence[Any]) -> SourceInfo:
         """Take it back from the list that JSON makes of it."""

@@ -31,6 +31,12 @@ def python_day(host: Host, days: int) -> str:
     return _after(released.get(dotted(host.python[:2]), max(released.values())), days)
 
 
+def is_long_before(release: Release, other: Release) -> bool:
+    """Whether a search that has come down from `other` to `release` has sunk too far."""
+    days = _table()["eras"]["sinking"]
+    return bool(release.day and other.day and _after(release.day, days) < other.day)
+
+
 def earliest(name: str, needs: Sequence[Need]) -> Era | None:
     """The era that decides a project's version, among those that its needs carry."""
     era = min((need.era for need in needs if need.era), default=None)

@@ -163,12 +163,9 @@ def _build_limits(solution: Solution, pins: list[Pin]) -> Iterator[str]:
     for pin in (pin for pin in pins if not (pin.files[0].is_wheel or pin.to_build)):
         build = solution.builds[pin.name]
         info = solution.pool.catalog.source_info(pin.name, build.file)
-        bounded = {
-            normalize(re.split(r"[^\w.-]", t)[0])
-            for t in info.build_requires
-            if re.search("[<>=]", t)
-        }
-        for bound in tools.limits(build.release, solution.request.policy):
+        capped = (text for text in info.build_requires if re.search("<|==", text.partition(";")[0]))
+        bounded = {normalize(re.split(r"[^\w.-]", text)[0]) for text in capped}
+        for bound in tools.limits(build.release, solution.request.policy, info.imports):
             if normalize(parse_requirement(bound.text).name) not in bounded:
                 yield bound.text
         if torch and info.uses_torch and not torch.version.local:

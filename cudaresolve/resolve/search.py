@@ -9,6 +9,7 @@ the lesson is applied only while the others hold.
 
 from __future__ import annotations
 
+import math
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -25,6 +26,7 @@ from resolvelib.resolvers import (
 
 from cudaresolve.compat.neighbours import overwrites
 from cudaresolve.errors import UnfinishedError
+from cudaresolve.resolve import eras
 from cudaresolve.resolve.causes import Cause, Clash, Defect, Demand, Exhausted, NoMatch
 from cudaresolve.resolve.model import Candidate, Need
 from cudaresolve.resolve.provider import Provider
@@ -32,8 +34,10 @@ from cudaresolve.resolve.provider import Provider
 MAX_ROUNDS = 200_000
 TRIAL_ROUNDS = 10_000
 _MAX_POSTPONEMENTS = 4
+_FEW_ATTEMPTS = 3
 
 Blame = frozenset[Candidate]
+Preference = tuple[float, bool, bool, int, int, bool]
 Information = RequirementInformation[Need, Candidate]
 
 
@@ -90,6 +94,13 @@ class _PostponeError(Exception):
         self.pin = pin
 
 
+class _PromoteError(Exception):
+    """A project is sinking into its past to spare `pin`, which could give way instead."""
+
+    def __init__(self, pin: Candidate):
+        self.pin = pin
+
+
 class _Search(Resolution[Need, Candidate, str]):
     """The only code that knows resolvelib's private parts."""
 
@@ -105,9 +116,10 @@ class _Search(Resolution[Need, Candidate, str]):
         self._bringers: dict[Candidate, Demand] = {}
         self._lessons: dict[Candidate, list[tuple[Blame, Cause]]] = {}
         self._postponed: Counter[str] = Counter()
+        self._promoted: dict[str, int] = {}
         self._troubled: set[str] = set()
         self._failed_line = -1
-        self._preferences: dict[str, tuple[object, tuple[bool, bool, int, int, bool]]] = {}
+        self._preferences: dict[str, tuple[object, Preference]] = {}
         self._attempts: list[tuple[Candidate, _ConflictError]] = []
         self._return_to: Candidate | None = None
 
@@ -126,7 +138,7 @@ class _Search(Resolution[Need, Candidate, str]):
     def _is_current_pin_satisfying(self, name: str, criterion: Criterion[Need, Candidate]) -> bool:
         return name in self.state.mapping or criterion.candidates == ()
 
-    def _get_preference(self, name: str) -> tuple[bool, bool, int, int, bool]:
+    def _get_preference(self, name: str) -> Preference:
         """Forced choices, the user's lines in order, what failed before, and then the rest.
 
         Once a line has failed, it and those before it go ahead of forced choices that have not.
@@ -137,7 +149,11 @@ class _Search(Resolution[Need, Candidate, str]):
             exact = any(need.exact for need in criterion.iter_requirement())
             line, troubled = self._lines.get(name, len(self.roots)), name in self._troubled
             urgent = line <= self._failed_line or (exact and troubled)
-            known = criterion, (not urgent, not exact, self._postponed[name], line, not troubled)
+            rank = -1 if exact and self._promoted else self._promoted.get(name, math.inf)
+            known = (
+                criterion,
+                (rank, not urgent, not exact, self._postponed[name], line, not troubled),
+            )
             self._preferences[name] = known
         return known[1]
 
@@ -191,6 +207,7 @@ class _Search(Resolution[Need, Candidate, str]):
         if self._deadline and time.monotonic() > self._deadline:
             raise UnfinishedError("the search ran out of time")
         self._bringers[candidate] = self._demand(*self._informed(candidate.key)[0])
+        self._stop_sinking(candidate)
         try:
             self._check(candidate)
             return super()._get_updated_criteria(candidate)
@@ -201,6 +218,31 @@ class _Search(Resolution[Need, Candidate, str]):
             if len(self._attempts) > 1 and candidate not in self._lessons:
                 self.provider.look_ahead(islice(criterion.candidates, len(self._attempts), None))
             raise RequirementsConflicted(criterion) from None
+
+    def _stop_sinking(self, candidate: Candidate) -> None:
+        """Old releases bound little, so they fit beside anything and work beside nothing.
+
+        Once for each project, it is decided ahead of the free choices that pushed it down.
+        """
+        request, key = self.provider.pool.request, candidate.key
+        is_settled = request.policy.newest or candidate.build.name in request.nearest
+        if is_settled or key in self._promoted or len(self._attempts) < _FEW_ATTEMPTS:
+            return
+        if not eras.is_long_before(candidate.build.release, self._attempts[0][0].build.release):
+            return
+        demands = self.demands(key)
+        helpers = {step.need.key for d in demands if d.need.is_known_bound for step in d.chain()}
+        helpers.update(step.need.key for step in demands[0].chain())
+        blamed = (pin for _, conflict in self._attempts for pin in conflict.blame)
+        if any(self._is_free(pin) and pin.key not in helpers for pin in blamed):
+            self._promoted = dict.fromkeys(helpers, len(self._promoted)) | self._promoted
+            raise _PromoteError(next(filter(self._is_free, self.state.mapping.values())))
+
+    def _is_free(self, pin: Candidate) -> bool:
+        """Whether a pin stands, and was a choice that nothing has put ahead of the others."""
+        if pin.key in self._promoted or self.state.mapping.get(pin.key) != pin:
+            return False
+        return not any(need.exact for need in self.state.criteria[pin.key].iter_requirement())
 
     def _check(self, candidate: Candidate) -> None:
         pins = self.state.mapping
@@ -233,6 +275,9 @@ class _Search(Resolution[Need, Candidate, str]):
         except _PostponeError as postponed:
             self._postponed[postponed.pin.key] += 1
             self._return_to = postponed.pin
+            return [self.state.criteria[name]]
+        except _PromoteError as promoted:
+            self._return_to = promoted.pin
             return [self.state.criteria[name]]
         if failed:
             self._learn(name)

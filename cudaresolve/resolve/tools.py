@@ -15,13 +15,17 @@ from cudaresolve.target.declare import Declaration
 from cudaresolve.target.model import NO_GPU, Target
 
 
-def limits(source: Release, policy: Policy) -> list[Bound]:
-    """The bounds that a source is known to need on its build tools."""
+def limits(source: Release, policy: Policy, imports: Collection[str] | None = None) -> list[Bound]:
+    """The bounds that a source is known to need on its build tools.
+
+    `imports` are those of its setup.py. Without them, a bound that it might need counts too.
+    """
     found: list[Bound] = []
     for row in () if policy.newest else data.table("neighbours")["build"]:
         is_named = source.name in row.get("projects", [source.name])
         is_old = "published_before" not in row or (source.day or "9") < row["published_before"]
-        if is_named and is_old and holds_for(row, source.version, ""):
+        is_used = imports is None or "imports" not in row or row["imports"] in imports
+        if is_named and is_old and is_used and holds_for(row, source.version, ""):
             found += (Bound(text, row["why"]) for text in row["limits"])
     return found
 

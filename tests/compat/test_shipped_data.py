@@ -57,7 +57,7 @@ def test_each_rule_is_sourced_and_well_formed(row):
 
 def test_each_rule_about_neighbours_is_sourced_and_well_formed():
     table = data.table("neighbours")
-    keys = {"projects", "versions", "limits", "requires", "beside", "published_before"}
+    keys = {"projects", "versions", "limits", "requires", "beside", "published_before", "imports"}
     for row in [*table["rule"], *table["build"]]:
         assert row.keys() - keys == {"why", "source"}
         assert all(name == normalize(name) for name in row.get("projects", ()))
