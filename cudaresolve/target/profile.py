@@ -38,8 +38,13 @@ def dumps(target: Target) -> str:
 
 
 def load(path: Path) -> Declaration:
+    """The declaration that a profile holds."""
     values = read_toml(path)
-    if (version := values.pop("format", FORMAT)) != FORMAT:
+    version = values.pop("format", FORMAT)
+    if not values:
+        hint = f"save it again on the GPU machine, with `cudaresolve detect -o {path.name}`"
+        raise InputError(f"{path} is empty, so it names no target", hints=[hint])
+    if str(version) != str(FORMAT):
         raise InputError(f"{path} is a profile of format {version}", hints=["update cudaresolve"])
     return from_table(values, str(path))
 
@@ -54,6 +59,8 @@ def from_table(values: dict[str, Any], where: str) -> Declaration:
             )
         many = key == "gpus" and isinstance(value, list)
         items = [as_text(item, f"{where}: {key}") for item in (value if many else [value])]
+        if not (items and all(item.strip() for item in items)):
+            raise InputError(f"{where}: {key} is empty")
         parsed[key.replace("-", "_")] = tuple(items) if key == "gpus" else items[0]
     return Declaration(**parsed)
 

@@ -1,5 +1,7 @@
 """What cannot be honoured is said."""
 
+from pathlib import Path
+
 import pytest
 
 
@@ -45,3 +47,10 @@ def test_a_marker_on_the_kernel_keeps_its_line_and_says_so(index, lock, marker):
     result = lock([f"tool ; {marker}"])
     assert result.pins == {"tool": "1.0"}
     assert "a target does not state its system's release" in result.err
+
+
+@pytest.mark.parametrize("text", ["", "format = 1\n", "gpus = []\n", 'gpus = "T4"\nglibc = ""\n'])
+def test_an_empty_profile_or_value_is_not_filled_in_from_this_machine(cli, text):
+    Path("target.toml").write_text(text)
+    result = cli("detect", "--target", "target.toml")
+    assert (result.code, "target.toml" in result.err, "is empty" in result.err) == (2, True, True)

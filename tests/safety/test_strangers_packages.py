@@ -70,6 +70,21 @@ def test_a_project_with_no_files_is_no_sign_in_page(private, cli, body):
     assert cli("lock", "-o", "-", *A100).pins == {"acme": "0.0.1"}
 
 
+@pytest.mark.parametrize("pep658", [True, False])
+def test_a_sign_in_page_in_place_of_a_file(private, cli, pep658):
+    def sign_in(handler):
+        if handler.path.startswith("/files/"):
+            handler.reply(200, SIGN_IN["form"][0], {"Content-Type": HTML})
+        return handler.path.startswith("/files/")
+
+    private.pep658 = pep658
+    private.hooks.append(sign_in)
+    result = cli("lock", "-o", "-", *A100)
+    assert (result.code, result.pins) == (3, {}), result.err
+    private.hooks.clear()
+    assert cli("lock", "-o", "-", *A100).pins == {"acme": "1.0"}
+
+
 def test_a_sign_in_page_in_place_of_a_page_of_links(index, serve, lock, tmp_path):
     index.add("acme", "0.0.1")
     links = serve(Server)
