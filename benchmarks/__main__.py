@@ -1,4 +1,4 @@
-"""python -m benchmarks WHEEL CUOBJDUMP [--only PART] [--runs N]"""
+"""python -m benchmarks [--corpus DIR] [--wheel WHEEL] [--only PART] [--runs N]"""
 
 from __future__ import annotations
 
@@ -8,13 +8,18 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import grid, races, report, scaling
+from benchmarks import grid, projects, races, report, scaling
 
-PARTS = ("races", "grid", "interfaces", "growth")
+PARTS = ("projects", "races", "grid", "interfaces", "growth")
+
+
+def full_path(text: str) -> Path:
+    return Path(text).resolve()
+
 
 parser = argparse.ArgumentParser(description="Rewrites the tables and chart of docs/speed.md.")
-parser.add_argument("wheel", type=lambda text: Path(text).resolve(), help="a large GPU wheel")
-parser.add_argument("cuobjdump", type=lambda text: Path(text).resolve(), help="NVIDIA's program")
+parser.add_argument("--corpus", type=full_path, action="append", help="a folder of real projects")
+parser.add_argument("--wheel", type=full_path, help="a large GPU wheel, to time its reading")
 parser.add_argument("--only", choices=PARTS, action="append")
 parser.add_argument("--runs", type=int, default=5)
 args = parser.parse_args()
@@ -24,11 +29,13 @@ compileall.compile_dir(races.ROOT / "cudaresolve", quiet=1)  # As an installer w
 with tempfile.TemporaryDirectory() as scratch:
     os.chdir(scratch)
     os.environ.update(CUDARESOLVE_NO_VENDOR_INDEXES="1", XDG_CACHE_HOME=scratch)
+    if "projects" in parts and args.corpus:
+        report.fill("projects", projects.HEADER, map(projects.row, args.corpus))
     if "races" in parts:
-        reading = races.reading(args.wheel, args.cuobjdump, runs)
-        report.races([*races.locking(runs), *races.starting(runs), *reading])
+        reading = races.reading(args.wheel, runs) if args.wheel else ()
+        report.races([*races.locking(runs), *races.pinned(runs), *races.starting(runs), *reading])
     if "grid" in parts:
-        header = ["Stack", "Targets", "Ours run", "Refused", "Ours fail", "uv's run", "Slowest"]
+        header = ["Stack", "Targets", "Ours run", "Refused", "Ours fail", "uv's run"]
         report.fill("grid", header, grid.score())
     if "interfaces" in parts:
         report.fill("interfaces", ["Interface", "Small", "Large"], scaling.interfaces(runs))

@@ -1,4 +1,4 @@
-"""Each of our goals as a race against its peer."""
+"""Each task as a race against its peer."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ INPUTS = {
     " gradio",
     "large": "vllm",
 }
+_MANY = f"{INPUTS['medium']} jupyterlab lightning timm scikit-image boto3 wandb librosa"
 _INFLATE = """
 import sys, zipfile
 from isal import isal_zlib
@@ -30,10 +31,6 @@ with zipfile.ZipFile(sys.argv[1]) as wheel:
             while file.read(1 << 20):
                 pass
 """
-_CUOBJDUMP = """
-unzip -q "$1" -d unpacked
-find unpacked -name '*.so*' -exec sh -c '"$0" -lelf "$1"; "$0" -lptx "$1"' "$2" {} ';'
-"""
 
 
 class Result(NamedTuple):
@@ -41,8 +38,6 @@ class Result(NamedTuple):
     peer: str
     ours: Time
     theirs: Time
-    goal: float
-    """The largest ratio of our time to the peer's that meets the goal."""
 
     @property
     def ratio(self) -> float:
@@ -80,23 +75,23 @@ def locking(runs: int) -> Iterator[Result]:
     files = {name: write_input(name, text) for name, text in INPUTS.items()}
     for name, file in files.items():
         times = race(lock(file, *EASY, cold=True), _uv(file, cold=True), runs=runs)
-        yield Result(f"Empty cache, {name}", "uv", *times, 2 if name == "small" else 1)
+        yield Result(f"Empty cache, {name}", "uv", *times)
     with _relay(0.05) as url:
         ours = lock(files["large"], *EASY, "--index-url", url, cold=True)
         times = race(ours, _uv(files["large"], "--index-url", url, cold=True), runs=runs)
-    yield Result("Empty cache, large, 50 ms a request", "uv", *times, 0.5)
+    yield Result("Empty cache, large, 50 ms a request", "uv", *times)
     for name, file in files.items():
         race(lock(file, *EASY), _uv(file), runs=1)
         times = race(lock(file, *EASY, "--offline"), _uv(file, "--offline"), runs=2 * runs)
-        yield Result(f"Warm, {name}", "uv --offline", *times, 4)
+        yield Result(f"Warm, {name}", "uv --offline", *times)
     far, refused, easy = race(
         lock(files["large"], "--gpu", "V100", "--driver", "535", cold=True),
         lock(files["large"], "--gpu", "P100", "--driver", "535", cold=True, exits=1),
         lock(files["large"], *EASY, cold=True),
         runs=runs,
     )
-    yield Result("Backtracking: large for a V100 on 535", "the easy lock", far, easy, 2)
-    yield Result("Refusing: large for a P100", "the easy lock", refused, easy, 2)
+    yield Result("Backtracking: large for a V100 on 535", "the easy lock", far, easy)
+    yield Result("Refusing: large for a P100", "the easy lock", refused, easy)
 
 
 def starting(runs: int) -> Iterator[Result]:
@@ -104,13 +99,26 @@ def starting(runs: int) -> Iterator[Result]:
     commands = Command([TOOL, "--help"]), Command([TOOL, "detect"], exits=(0, 2))
     *times, python = race(*commands, bare, runs=4 * runs)
     for name, time in zip(("`--help`", "`detect`"), times, strict=True):
-        yield Result(name, "a bare Python start", time, python, 5)
+        yield Result(name, "a bare Python start", time, python)
 
 
-def reading(wheel: Path, cuobjdump: Path, runs: int) -> Iterator[Result]:
+def pinned(runs: int) -> Iterator[Result]:
+    """A long list of exact pins, all of them wheels, as a team's frozen requirements are."""
+    compile_ = [BIN / "uv", "pip", "compile", write_input("loose", _MANY), "--python-version=3.11"]
+    flags = ["--only-binary=:all:", "--no-annotate", "--no-header"]
+    pins = subprocess.run([*compile_, *flags], capture_output=True, text=True, check=True).stdout
+    file, name = write_input("pinned", pins), f"{len(pins.split())} pins"
+    cold = race(lock(file, *EASY, cold=True), _uv(file, cold=True), runs=runs)
+    yield Result(f"{name}, empty cache", "uv", *cold)
+    race(lock(file, *EASY), _uv(file), runs=1)
+    offline = race(lock(file, *EASY, "--offline"), _uv(file, "--offline"), runs=runs)
+    yield Result(f"{name}, offline", "uv --offline", *offline)
+    again = race(lock(file, *EASY, "-o", "ours.lock"), _uv(file, "-o", "uv.txt"), runs=runs)
+    yield Result(f"{name}, relocked unchanged", "uv", *again)
+
+
+def reading(wheel: Path, runs: int) -> Iterator[Result]:
     ours = Command([TOOL, "inspect", wheel, "--cache-dir", "cold"], [Path("cold")])
     inflate = Command([sys.executable, "-c", _INFLATE, wheel])
-    unzip = Command(["sh", "-c", _CUOBJDUMP, "sh", wheel, cuobjdump], [Path("unpacked")], (0, 1))
     name = f"Reading {' '.join(wheel.name.split('-')[:2])}"
-    yield Result(name, "unzip and cuobjdump", *race(ours, unzip, runs=1), 1 / 8)
-    yield Result(name, "bare inflation", *race(ours, inflate, runs=runs), 1.3)
+    yield Result(name, "bare inflation", *race(ours, inflate, runs=runs))

@@ -31,11 +31,10 @@ def races(results: Sequence[Result]) -> None:
             r.peer,
             f"{r.theirs.seconds:.3f} s",
             f"{r.ratio:.2f}",
-            f"{r.goal:.3g}" + ", missed" * (r.ratio > r.goal),
         ]
         for r in results
     )
-    fill("races", ["Task", "Ours", "Memory", "Peer", "Peer's", "Ratio", "Goal"], rows)
+    fill("races", ["Task", "Ours", "Memory", "Peer", "Peer's", "Ratio"], rows)
     PAGE.with_suffix(".svg").write_text(_chart(results), "utf-8")
 
 
@@ -50,8 +49,8 @@ def _chart(results: Sequence[Result]) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{bottom + 30}"'
         ' font-family="sans-serif" font-size="12">',
         '<rect width="100%" height="100%" fill="white"/>',
-        '<text x="10" y="24" font-size="14">Our time as a multiple of the peer\'s. Left is faster;'
-        " the black mark is the goal.</text>",
+        '<text x="10" y="24" font-size="14">Our time as a multiple of the peer\'s. Left is faster.'
+        "</text>",
     ]
     for power in range(_LOWEST, _HIGHEST + 1):
         x, label = _x(2**power), f"1/{2**-power}" if power < 0 else 2**power
@@ -59,11 +58,10 @@ def _chart(results: Sequence[Result]) -> str:
         parts.append(f'<text x="{x}" y="{bottom + 16}" text-anchor="middle">{label}</text>')
     for index, result in enumerate(results):
         y, (start, stop) = 50 + _ROW * index, sorted((_x(1), _x(result.ratio)))
-        colour = "#d95f02" if result.ratio > result.goal else "#1b9e77"
+        colour = "#d95f02" if result.ratio > 1 else "#1b9e77"
         label = html.escape(f"{result.name.replace('`', '')}, against {result.peer}")
         parts += [
             f'<text x="{_LEFT - 10}" y="{y + 12}" text-anchor="end">{label}</text>',
             f'<rect x="{start}" y="{y}" width="{stop - start:.1f}" height="16" fill="{colour}"/>',
-            f'<path d="M{_x(result.goal)} {y - 2}v20" stroke="black" stroke-width="2"/>',
         ]
     return "\n".join([*parts, "</svg>\n"])

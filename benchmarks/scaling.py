@@ -35,12 +35,12 @@ def _interfaces(size: str) -> dict[str, Command]:
     Path(f"{size}.log").write_text(log + "no kernel image is available for execution on the device")
     venv.create(f"{size}-venv", symlinks=True)
     python = ("--python", f"{size}-venv/bin/python")
+    install = [TOOL, "install", file, "-o", f"{size}.lock", "--installer=uv", *python, *EASY]
+    install += cached
     first = SETS[size].split()[0]
     return {
         "`lock`, empty cache": lock(file, *EASY, cold=True),
-        "`lock`, asking the index again": Command(
-            [TOOL, "lock", file, "-o", f"{size}.lock", *EASY, *cached]
-        ),
+        "`lock`, unchanged": Command([TOOL, "lock", file, "-o", f"{size}.lock", *EASY, *cached]),
         "`lock --check`": Command(
             [TOOL, "lock", file, "-o", f"{size}.lock", "--check", *EASY, *cached]
         ),
@@ -49,9 +49,8 @@ def _interfaces(size: str) -> dict[str, Command]:
         "`inspect`": Command(
             [TOOL, "inspect", "xformers==0.0.35" if size == "small" else "torch", *cached]
         ),
-        "`install` with uv, all in place": Command(
-            [TOOL, "install", file, "-o", f"{size}.lock", "--installer=uv", *python, *EASY, *cached]
-        ),
+        "`install --no-verify` with uv, all in place": Command([*install, "--no-verify"]),
+        "`install` with uv, all in place": Command(install),
         "`doctor`": Command([TOOL, "doctor", *python, *EASY, *cached]),
         "`doctor --log`": Command([TOOL, "doctor", "--log", f"{size}.log"], exits=(1,)),
         "`cudaresolve.lock()`": Command([sys.executable, "-c", _API, file]),

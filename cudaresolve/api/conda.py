@@ -31,8 +31,9 @@ from cudaresolve.formats.destination import (
     check_writable,
 )
 from cudaresolve.formats.existing_lock import PINS
-from cudaresolve.formats.inputs import Inputs, Section
+from cudaresolve.formats.inputs import Section
 from cudaresolve.formats.kinds import is_yaml
+from cudaresolve.formats.stated import Inputs
 from cudaresolve.names import normalize
 from cudaresolve.progress import Progress
 from cudaresolve.resolve.request import Line, Request

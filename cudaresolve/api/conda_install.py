@@ -15,8 +15,8 @@ from cudaresolve.conda.environment import read_environment
 from cudaresolve.conda.judging import CondaPackage
 from cudaresolve.errors import InputError
 from cudaresolve.formats.destination import STDOUT
-from cudaresolve.formats.inputs import Inputs
 from cudaresolve.formats.kinds import is_yaml
+from cudaresolve.formats.stated import Inputs
 from cudaresolve.formats.support import beside
 from cudaresolve.installing import leftovers
 from cudaresolve.resolve.result import Lock

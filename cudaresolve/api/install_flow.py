@@ -17,7 +17,7 @@ from cudaresolve.audit.installed.environment import Environment, of_python
 from cudaresolve.audit.installed.imports import ImportFailure, try_imports
 from cudaresolve.errors import CudaResolveError, IncompatibleError, InputError
 from cudaresolve.formats.destination import DEFAULTS, STDOUT, Destination
-from cudaresolve.formats.inputs import Inputs
+from cudaresolve.formats.stated import Inputs
 from cudaresolve.installing import keeping, leftovers
 from cudaresolve.installing.builds import Built
 from cudaresolve.installing.installer import Installer, choose

@@ -35,7 +35,7 @@ from cudaresolve.formats.destination import (
     format_of,
 )
 from cudaresolve.formats.existing_lock import Existing
-from cudaresolve.formats.inputs import Inputs
+from cudaresolve.formats.stated import Inputs
 from cudaresolve.formats.steering import steering
 from cudaresolve.formats.support import beside, support_files
 from cudaresolve.index.sources import SimpleIndex

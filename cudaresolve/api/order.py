@@ -13,8 +13,9 @@ from os import PathLike, fspath
 from typing import Any, TypedDict
 
 from cudaresolve.errors import InputError
-from cudaresolve.formats.inputs import Fetch, Inputs, Section, parse_lines, read_inputs
+from cudaresolve.formats.inputs import Fetch, Section, parse_lines, read_inputs
 from cudaresolve.formats.kinds import is_yaml
+from cudaresolve.formats.stated import Inputs
 from cudaresolve.index import settings as index_settings
 from cudaresolve.index.settings import IndexOptions
 from cudaresolve.names import normalize

@@ -12,8 +12,8 @@ from cudaresolve.files import read_text
 from cudaresolve.formats import seal
 from cudaresolve.formats.destination import Destination
 from cudaresolve.formats.header import Recorded
-from cudaresolve.formats.inputs import Inputs
 from cudaresolve.formats.seal import Seal
+from cudaresolve.formats.stated import Inputs
 from cudaresolve.index import settings as index_settings
 from cudaresolve.net.credentials import bare
 from cudaresolve.settings import Settings

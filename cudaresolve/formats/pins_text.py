@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cudaresolve.formats.input_lines import logical_lines, revealed
-from cudaresolve.formats.inputs import Fetch, Inputs, Section, read_section
+from cudaresolve.formats.inputs import Fetch, Section, read_section
 from cudaresolve.formats.locked import Installation, LockedPin, LockFile, parse_version
 from cudaresolve.formats.requirements_lock import ALSO
+from cudaresolve.formats.stated import Inputs
 from cudaresolve.index.files import filename_of, version_in
 from cudaresolve.names import normalize
 from cudaresolve.resolve.request import Line
