@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from cudaresolve.api.order import Options, Order
 from cudaresolve.api.requesting import make_request
 from cudaresolve.api.targets import Machines, declarations, target_of
-from cudaresolve.audit.installed import problems
+from cudaresolve.audit.installed import compilers, problems
 from cudaresolve.audit.installed.commands import commands
 from cudaresolve.audit.installed.distributions import Listing, list_distributions
 from cudaresolve.audit.installed.environment import Environment, of_prefix, of_python
@@ -94,7 +94,7 @@ def doctor(
             case = examine(
                 environment, listing, machine_target, workspace, strict=order.strict, cpu_ok=cpu_ok
             )
-            found = Diagnosis(case, [*unknown, *problems.findings(case)])
+            found = Diagnosis(case, [*unknown, *problems.findings(case), *compilers.findings(case)])
             found = _with_kernels(found) if run else found
             found = _with_imports(found, progress) if imports else found
             found = replace(found, findings=sorted(found.findings, key=rank))

@@ -15,6 +15,7 @@ from cudaresolve.api.order import Order
 from cudaresolve.api.targets import Machines, declarations
 from cudaresolve.audit.installed.environment import Environment, of_python
 from cudaresolve.audit.installed.imports import ImportFailure, try_imports
+from cudaresolve.build.toolchain import hook
 from cudaresolve.errors import CudaResolveError, IncompatibleError, InputError
 from cudaresolve.formats.destination import DEFAULTS, STDOUT, Destination
 from cudaresolve.formats.stated import Inputs
@@ -44,6 +45,8 @@ class Manner:
     verify: bool = True
     dry_run: bool = False
     sync: bool = False
+    wheel_dir: str | None = None
+    """A folder that gets a copy of each wheel that is built."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,8 @@ class Install:
         made = self._draft()
         check_moved(self.order, [made])
         removed = keeping.outside(made.lock, self.before) if self.manner.sync else []
+        if any(hook.calls_nvcc(pin.package) for pin in made.lock.pins):
+            removed = [name for name in removed if name != hook.NAME]
         new = keeping.to_install(made.lock, self.before)
         result = InstallResult(made, environment.prefix, environment.python)
         result = replace(result, download=sum(pin.files[0].size or 0 for pin in new))
@@ -152,8 +157,16 @@ class Install:
         urls += [url for _, url in self.settings.mirrors]
         lock, path = self._for_pip(made)
         installer = self._installer(environment, lock)
+        wheels = Path(self.manner.wheel_dir).expanduser() if self.manner.wheel_dir else None
         return install_lock(
-            lock, Path(path), environment, installer, workspace, urls=urls, remove=remove
+            lock,
+            Path(path),
+            environment,
+            installer,
+            workspace,
+            urls=urls,
+            remove=remove,
+            wheel_dir=wheels,
         )
 
     def _for_pip(self, made: Draft) -> tuple[Lock, str]:

@@ -32,6 +32,7 @@ def install(
     verify: bool = True,
     dry_run: bool = False,
     sync: bool = False,
+    wheel_dir: str | PathLike[str] | None = None,
     settings: Settings | None = None,
     progress: Progress | None = None,
     **options: Unpack[Options],
@@ -41,7 +42,8 @@ def install(
     Raises `IncompatibleError` where there is no lock, or where no version that is tried imports.
     """
     interpreter, folder, path = (fspath(p) if p else None for p in (python, prefix, output))
-    manner = Manner(interpreter, folder, installer, verify, dry_run, sync)
+    wheels = fspath(wheel_dir) if wheel_dir else None
+    manner = Manner(interpreter, folder, installer, verify, dry_run, sync, wheels)
     order, destination = Order.of(requirements, options), Destination(path) if path else None
     return install_order(
         order, target, destination, manner, settings or Settings(), progress or Progress()

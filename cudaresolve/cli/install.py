@@ -27,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--no-verify", action="store_true", help="do not import the requirements afterwards")
     add("--dry-run", action="store_true", help="show the changes and the download, and do nothing")
     add("--sync", action="store_true", help="also remove what is not in the lock")
+    add("--wheel-dir", metavar="DIR", help="keep the wheels that --allow-build compiles here")
     add("--json", action="store_true", help="print the summary as JSON on stdout")
 
 
@@ -38,7 +39,13 @@ def run(args: argparse.Namespace) -> int:
     machines = [replace(declared, **host) for declared in job.machines]
     destination = job.destination if job.order.files or args.output else None
     manner = Manner(
-        args.python, args.prefix, args.installer, not args.no_verify, args.dry_run, args.sync
+        args.python,
+        args.prefix,
+        args.installer,
+        not args.no_verify,
+        args.dry_run,
+        args.sync,
+        args.wheel_dir,
     )
 
     def announce(made: Draft) -> None:

@@ -6,13 +6,14 @@ import argparse
 import re
 import shlex
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from cudaresolve.build.toolchain.checking import ToolchainReport, check_toolchain
 from cudaresolve.build.toolchain.nvcc import WINDOWS
 from cudaresolve.build.toolchain.torch import installed_torch
-from cudaresolve.cli import targets
+from cudaresolve.cli import options, targets
 from cudaresolve.cli.printing import say, show, show_json, table
 from cudaresolve.compat.report import Status
 from cudaresolve.errors import IncompatibleError, InputError, UnfinishedError
@@ -20,6 +21,7 @@ from cudaresolve.target import machine, profile
 from cudaresolve.target.model import Target
 from cudaresolve.versions import MajorMinor, dotted, major_minor
 
+_FETCHING = [o for o in options.SOURCES if o.name in ("offline", "cache-dir", "max-download")]
 _WORDS = {
     Status.RUNS: "ok",
     Status.WARNING: "warning",
@@ -41,6 +43,7 @@ _FORMATS: dict[str, Callable[[str, str], str]] = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add this command's flags."""
     parser.add_argument(
         "package", nargs="?", metavar="PACKAGE", help="add this package's own build variables"
     )
@@ -56,12 +59,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--format", choices=_FORMATS, help="print only the variables; the checks go to stderr"
     )
     output.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument(
+        "--fetch", action="store_true", help="download a toolkit if this machine has none that fits"
+    )
     targets.add_flags(parser)
+    options.add(parser, "for --fetch", _FETCHING)
 
 
 def run(args: argparse.Namespace) -> int:
+    """Print the checks and the variables."""
     target = targets.target(args)
-    report = check_toolchain(target, _torch_cuda(args), args.package)
+    if args.fetch:
+        report = _fetched(args, target)
+    else:
+        report = check_toolchain(target, _torch_cuda(args), args.package)
     if args.json:
         show_json(_describe(report, target))
     elif args.format:
@@ -72,6 +83,20 @@ def run(args: argparse.Namespace) -> int:
     if report.having(Status.FAILS):
         return IncompatibleError.exit_code
     return UnfinishedError.exit_code if report.having(Status.UNCHECKED) else 0
+
+
+def _fetched(args: argparse.Namespace, target: Target) -> ToolchainReport:
+    from cudaresolve.audit.installed.environment import of_python
+    from cudaresolve.cli import sources
+    from cudaresolve.cli.progress import TerminalProgress
+    from cudaresolve.installing.toolchains import best_toolchain
+    from cudaresolve.workspace import Workspace
+
+    torch_cuda = _torch_cuda(args)
+    sites = () if args.torch_cuda else of_python(args.python and str(args.python)).folders
+    with Workspace(sources.settings(args), progress=TerminalProgress()) as workspace:
+        toolchain = best_toolchain(target, torch_cuda, args.package, workspace)
+    return replace(toolchain.report, locations=toolchain.locations(sites))
 
 
 def _torch_cuda(args: argparse.Namespace) -> MajorMinor | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from typing import NamedTuple
 
-from cudaresolve.compat import rules
+from cudaresolve.errors import CudaResolveError
 from cudaresolve.formats.places import as_words
 from cudaresolve.resolve.result import Lock, Pin
 
@@ -38,10 +38,35 @@ def build_steps(lock: Lock) -> list[BuildStep]:
         return [BuildStep(pin, None, {}) for pin in pins]
     from cudaresolve.build.toolchain.plan import build_plan, span
 
-    torch = next((pin.package for pin in lock.pins if pin.name == rules.framework()), None)
-    torch_cuda = (torch.toolkit or torch.cuda) if torch else None
-    plans = ((pin, build_plan(lock.target, pin.name, torch_cuda)) for pin in pins)
+    plans = ((pin, build_plan(lock.target, pin.name, lock.torch_cuda)) for pin in pins)
     return [BuildStep(pin, span(plan.first, plan.last), plan.variables) for pin, plan in plans]
+
+
+def toolkit_remarks(lock: Lock) -> list[str]:
+    """What compiles at run time, and the hash of each toolkit that `install` may fetch.
+
+    Raises `IncompatibleError` where a package depends on nvcc and no toolkit builds for the target.
+    """
+    if not (lock.target.gpus and any(p.to_build or p.package.compiles for p in lock.pins)):
+        return []
+    from cudaresolve.build.toolchain import hook
+    from cudaresolve.build.toolchain.offers import offer_for
+    from cudaresolve.build.toolchain.plan import build_plan, span
+
+    lines = []
+    plans = [build_plan(lock.target, p.name, lock.torch_cuda) for p in lock.pins if p.to_build]
+    for package in (p.package for p in lock.pins if not p.to_build and hook.calls_nvcc(p.package)):
+        try:
+            plans.append(plan := build_plan(lock.target, None, lock.torch_cuda))
+            lines.append(f"{package} compiles at run time, with CUDA {span(plan.first, plan.last)}")
+        except CudaResolveError as error:
+            text = f"{package} compiles at run time, but {error.message}"
+            if hook.depends_on_nvcc(package):
+                hint = f"allow a newer torch, or accept it as it is with --cpu-ok {package.name}"
+                raise type(error)(text, details=error.details, hints=[hint]) from error
+            lines.append(text)
+    found = dict.fromkeys(filter(None, (offer_for(lock.target, plan) for plan in plans)))
+    return lines + [f"fetch: {offer}, if no toolkit fits; sha256:{offer.sha256}" for offer in found]
 
 
 def _in_order(waiting: list[Pin]) -> list[Pin]:

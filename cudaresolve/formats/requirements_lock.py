@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from os import PathLike, fspath
 from pathlib import Path
 
-from cudaresolve.formats.build_steps import build_steps
+from cudaresolve.formats.build_steps import build_steps, toolkit_remarks
 from cudaresolve.formats.places import (
     Place,
     as_words,
@@ -167,6 +167,8 @@ def remarks(pin: Pin) -> list[str]:
 
 
 def builds(lock: Lock) -> Iterator[str]:
+    """The comments on what is compiled, during the install or later, and with which toolkit."""
+    yield from map(comment, toolkit_remarks(lock))
     for step in build_steps(lock):
         pin = step.pin
         yield comment(f"build: {pin.name}=={pin.version} (not yet verified), after all above")

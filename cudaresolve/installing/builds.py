@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import shutil
+import warnings
+import zipfile
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -13,26 +16,31 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
-from cudaresolve import process
+from cudaresolve import data, files, process
 from cudaresolve.audit.installed.environment import Environment
 from cudaresolve.build import trees
 from cudaresolve.build.backend import StepError
-from cudaresolve.build.toolchain.checking import require_toolchain
+from cudaresolve.build.compiling import text_at
+from cudaresolve.build.toolchain.jobs import job_variables
 from cudaresolve.compat import rules
 from cudaresolve.compat.assess import PackageSet, assess
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.reasons import Kind, Reason
 from cudaresolve.compat.summary import describe_kernels
 from cudaresolve.dependencies import applies
-from cudaresolve.errors import IncompatibleError, UnfinishedError
+from cudaresolve.errors import IncompatibleError, InputError
 from cudaresolve.formats.build_steps import BuildStep, build_steps
 from cudaresolve.index.files import File
 from cudaresolve.index.repository import naming
+from cudaresolve.installing.build_log import BuildLog
 from cudaresolve.installing.installer import Installer
 from cudaresolve.installing.leftovers import installed
+from cudaresolve.installing.toolchains import Toolchain, provide
 from cudaresolve.names import normalize
 from cudaresolve.resolve.result import Lock, Pin
 from cudaresolve.workspace import Workspace
+
+_WHEEL = files.FileKind("a wheel", lambda text: text.startswith("PK"))
 
 
 class Built(NamedTuple):
@@ -53,31 +61,35 @@ class Builder:
         installer: Installer,
         workspace: Workspace,
         scratch: Path,
+        wheel_dir: Path | None = None,
     ):
+        self._wheel_dir = wheel_dir
         self._lock = lock
         self._environment = environment
         self._installer = installer
         self._workspace = workspace
         self._scratch = scratch
         self._steps = build_steps(lock)
-        self._packages = {pin.name: pin.package for pin in lock.pins}
-        self._variables = {step.pin.name: step.variables for step in self._steps}
+        self._packages = {p.name: p for p in (*lock.kept, *(pin.package for pin in lock.pins))}
+        self._toolchains: dict[str, Toolchain] = {}
 
     def check_toolchain(self) -> None:
-        """Raises where this machine cannot build a pin that it has not built before."""
-        target, torch = self._lock.target, self._packages.get(rules.framework())
+        """Find or fetch a toolchain for each pin that has not been built before, or raise."""
+        lock = self._lock
         for step in self._steps:
-            if target.gpus and (step.pin.editable or not self._kept(step)):
-                cuda = (torch.toolkit or torch.cuda) if torch else None
-                report = require_toolchain(target, cuda, step.pin.name)
-                self._variables[step.pin.name] = report.variables
+            if lock.target.gpus and (step.pin.editable or not self._kept(step)):
+                name = step.pin.name
+                self._toolchains[name] = provide(
+                    lock.target, lock.torch_cuda, name, self._workspace
+                )
 
     def build_all(self) -> list[Built]:
+        """Build, measure and install each pin, once the rest of the lock is installed."""
         return [self._install(step) for step in self._steps]
 
     def _install(self, step: BuildStep) -> Built:
         pin = step.pin
-        wheel = self._kept(step) or self._build(pin)
+        wheel = self._kept(step) or self._build(step)
         record = self._workspace.catalog.measure(File(wheel.name, wheel.absolute().as_uri()))
         package = self._packages[pin.name] = replace(
             pin.package, contents=record.contents, built_for_gpu=True
@@ -90,7 +102,9 @@ class Builder:
             raise self._refusal(step, package, problems[0])
         built = Built(pin.name, wheel.name, describe_kernels(package))
         self._workspace.progress.tell(f"{package} was built with {built.kernels} (measured)")
-        variables = self._installer.variables | self._build_variables(pin)
+        if self._wheel_dir:
+            self._export(wheel, self._wheel_dir)
+        variables = self._installer.variables | self._build_variables(step)
         source = step.arguments if pin.editable else ["--no-deps", str(wheel)]
         installer = replace(self._installer, variables=variables)
         installer.install(["--force-reinstall", *source], str(package))
@@ -139,16 +153,33 @@ class Builder:
                 return Path(part).replace(shelf / wheel.name)
         return wheel
 
-    def _build_variables(self, pin: Pin) -> dict[str, str]:
+    def _export(self, wheel: Path, folder: Path) -> None:
+        path = folder / wheel.name
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            if zipfile.is_zipfile(path):
+                path.unlink()  # An earlier build, which may be too large for the guard to read.
+        except OSError as error:
+            raise InputError(f"cannot write in {folder}: {error.strerror}") from error
+        files.write(path, wheel.read_bytes(), _WHEEL)
+        self._workspace.progress.tell(f"Kept {path}; `lock --find-links {folder}` pins it")
+
+    def _build_variables(self, step: BuildStep) -> dict[str, str]:
         """The environment's own tools, such as ninja, come first."""
         assert self._environment.python
-        folders = [str(self._environment.python.parent), *os.get_exec_path()]
-        return {**self._variables[pin.name], "PATH": os.pathsep.join(folders)}
+        variables = job_variables(step.pin.name) | step.variables
+        if toolchain := self._toolchains.get(step.pin.name):
+            variables |= toolchain.locations(self._environment.folders)
+        rest = variables.get("PATH") or os.pathsep.join(os.get_exec_path())
+        return variables | {"PATH": f"{self._environment.python.parent}{os.pathsep}{rest}"}
 
-    def _build(self, pin: Pin) -> Path:
+    def _build(self, step: BuildStep) -> Path:
         from build import BuildBackendException, BuildException, ProjectBuilder
+        from pyproject_hooks import BuildBackendWarning
 
-        variables = {**os.environ, **self._build_variables(pin)}
+        pin, progress = step.pin, self._workspace.progress
+        variables = {**os.environ, **self._build_variables(step)}
+        log = BuildLog(self._workspace.cache.folder / "logs", pin.package, progress)
 
         def run(
             cmd: Sequence[str],
@@ -156,25 +187,27 @@ class Builder:
             extra_environ: Mapping[str, str] | None = None,
         ) -> None:
             env = {**variables, **(extra_environ or {})}
-            if not (done := process.run(cmd, cwd=cwd, env=env, into=process.STDERR)).ok:
+            with log.recording() as file:
+                done = process.run(cmd, cwd=cwd, env=env, into=file)
+            if not done.ok:
                 raise StepError(f"its backend ended with exit code {done.code}")
 
-        self._workspace.progress.tell(f"Building {pin.package} for {self._lock.target}")
+        progress.tell(f"Building {pin.package} for {self._lock.target}")
+        progress.tell(f"  MAX_JOBS is {variables['MAX_JOBS']}, and the log is {log.path}")
         with ExitStack() as stack:
+            stack.enter_context(warnings.catch_warnings())
+            warnings.simplefilter("ignore", BuildBackendWarning)  # They are for its authors.
             with naming(pin.files[0]):
                 tree = trees.fetch(pin.files[0], self._workspace.client, stack)
             tree.complete()
+            variables |= _forcing(tree.root)
             try:
                 builder = ProjectBuilder(tree.root, str(self._environment.python), run)
                 self._add_tools(builder.build_system_requires, pin)
                 self._add_tools(builder.get_requires_for_build("wheel"), pin)
                 return Path(builder.build("wheel", self._scratch / pin.name))
             except (BuildBackendException, BuildException) as error:
-                raise UnfinishedError(
-                    f"the build of {pin.package} failed",
-                    details=[str(error).splitlines()[0], "its own output is above"],
-                    hints=["save that output, and give it to `cudaresolve doctor --log FILE`"],
-                ) from error
+                raise log.failure(str(error).splitlines()[0]) from error
 
     def _add_tools(self, needed: Collection[str], pin: Pin) -> None:
         """Install what the build lacks. A locked version stands, whatever the build asks for."""
@@ -197,3 +230,9 @@ class Builder:
             held = self._scratch / "held.txt"
             held.write_text("".join(f"{p.name}=={p.version}\n" for p in self._lock.pins), "utf-8")
             self._installer.install(["-c", str(held), "--", *lacking], "the build tools")
+
+
+def _forcing(root: Path) -> dict[str, str]:
+    """The variables that keep a setup.py from downloading a wheel in place of building one."""
+    rule = data.table("source-builds")["forcing"]
+    return dict.fromkeys(re.findall(rule["variable"], text_at(root / "setup.py")), rule["value"])

@@ -12,6 +12,7 @@ from cudaresolve.formats import requirements_lock
 from cudaresolve.installing import leftovers
 from cudaresolve.installing.builds import Builder, Built
 from cudaresolve.installing.installer import Installer
+from cudaresolve.installing.run_time import RunTimeCompiler
 from cudaresolve.resolve.result import Lock
 from cudaresolve.workspace import Workspace
 
@@ -25,14 +26,17 @@ def install_lock(
     *,
     urls: Iterable[str] = (),
     remove: Sequence[str] = (),
+    wheel_dir: Path | None = None,
 ) -> list[Built]:
     """Install the lock that was written to `path`. `urls` are any that carry logins."""
     tell = workspace.progress.tell
     with tempfile.TemporaryDirectory(prefix="cudaresolve-") as folder:
         scratch = Path(folder)
         installer = installer.using(workspace, urls, scratch)
-        builder = Builder(lock, environment, installer, workspace, scratch)
+        builder = Builder(lock, environment, installer, workspace, scratch, wheel_dir)
         builder.check_toolchain()  # Before gigabytes are installed for nothing.
+        compiler = RunTimeCompiler(lock, environment, workspace)
+        compiler.prepare()
         if remove:
             installer.uninstall(remove)
         present = leftovers.installed(environment)
@@ -50,6 +54,7 @@ def install_lock(
             for step in requirements_lock.install_steps(lock, path):
                 installer.install(step, str(path))
         built = builder.build_all()
+        compiler.connect(installer, scratch)
     for warning in leftovers.strangers(lock, present):
         workspace.progress.warn(warning)
     return built

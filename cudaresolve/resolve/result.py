@@ -11,12 +11,14 @@ from packaging.version import Version
 from cudaresolve.catalog.catalog import Evidence
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.report import Verdict
+from cudaresolve.compat.rules import framework
 from cudaresolve.index.files import File
 from cudaresolve.index.settings import IndexOptions
 from cudaresolve.metadata import Metadata
 from cudaresolve.names import normalize
 from cudaresolve.resolve.why import Ground
 from cudaresolve.target.model import Target
+from cudaresolve.versions import MajorMinor
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,13 @@ class Lock:
     """For a conda environment: the addresses of its channels."""
     kept: tuple[Package, ...] = ()
     """Installed packages that it relies on, and that no source offers."""
+
+    @property
+    def torch_cuda(self) -> MajorMinor | None:
+        """The CUDA release that its torch is built for, whether that is pinned or kept."""
+        packages = (*(pin.package for pin in self.pins), *self.kept)
+        torch = next((package for package in packages if package.name == framework()), None)
+        return (torch.toolkit or torch.cuda) if torch else None
 
     def __getitem__(self, name: str) -> Pin:
         return {pin.name: pin for pin in self.pins}[normalize(name)]

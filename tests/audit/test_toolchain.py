@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cudaresolve.build.toolchain import nvcc
-from cudaresolve.build.toolchain.checking import require_toolchain
+from cudaresolve.build.toolchain.checking import check_toolchain
 from cudaresolve.errors import IncompatibleError, UnfinishedError
 from cudaresolve.target.declare import Declaration
 from tests.audit.toolkits import PROGRAMS, make_toolkit
@@ -80,7 +80,7 @@ def test_a_missing_part_fails_and_an_unreadable_one_is_unchecked(toolkit, check)
     cicc.write_text("no banner")
     assert check().code == 3
     with pytest.raises(UnfinishedError, match="release of cicc could not be read"):
-        require_toolchain(Declaration(("A100",), "580").target(), None)
+        check_toolchain(Declaration(("A100",), "580").target(), None).require()
     cicc.unlink()
     result = check()
     assert (result.code, "the toolkit lacks cicc" in result.out) == (1, True)
@@ -228,7 +228,7 @@ def test_bad_input(check):
     assert check("--python", os.devnull, torch=None).code == 2
 
 
-def test_require_toolchain_names_the_problem(toolkit):
+def test_a_required_toolchain_names_the_problem(toolkit):
     toolkit("13.0")
     with pytest.raises(IncompatibleError, match=r"cannot build.*V100 \(sm_70\) needs CUDA 12.9"):
-        require_toolchain(Declaration(("V100",), "580").target(), None)
+        check_toolchain(Declaration(("V100",), "580").target(), None).require()

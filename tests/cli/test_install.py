@@ -10,7 +10,10 @@ import pytest
 from packaging.version import Version
 from uv import find_uv_bin
 
+from cudaresolve.build.toolchain.checking import ToolchainReport
+from cudaresolve.build.toolchain.plan import build_plan
 from cudaresolve.installing import installer as installers
+from cudaresolve.installing.toolchains import Toolchain
 from tests.installing import (
     TAG,
     Venv,
@@ -32,6 +35,7 @@ needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 @pytest.fixture
 def venv(index, monkeypatch):
     made = Venv("uv")
+    monkeypatch.setenv("CONDA_CHANNEL_ALIAS", index.origin)  # No test may reach a real channel.
     monkeypatch.setenv("VIRTUAL_ENV", str(made.folder.absolute()))
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{Path(find_uv_bin()).parent}")
     monkeypatch.setenv("PIP_DISABLE_PIP_VERSION_CHECK", "1")
@@ -166,7 +170,7 @@ _NVCC = (
 )
 
 
-def add_cuda_source(index, compile, prebuilt="plain.so"):
+def add_cuda_source(index, compile, prebuilt="plain.so", more=None):
     """An sdist whose build runs `compile`, and packs the _C.so that is there afterwards."""
     index.add("helper", "1.0", {"helper.py": b""}, tag="py3-none-any")
     index.add("tool", "1.0", {"tool.py": b""}, tag="py3-none-any", requires=["helper"])
@@ -180,16 +184,16 @@ def add_cuda_source(index, compile, prebuilt="plain.so"):
         "kernel.cu": (ROOT / "tests/fixtures/src/kernel.cu").read_bytes(),
         "_C.so": binary(prebuilt),
     }
-    add_sdist(index, "kerns", requires=["helper"], more=files)
+    add_sdist(index, "kerns", requires=["helper"], more=files | (more or {}))
     require("kerns")
 
 
 @pytest.fixture
 def any_toolchain(monkeypatch):
-    class Found:
-        variables = {"CUDAARCHS": "80-real"}  # noqa: RUF012
+    def provide(target, *others):
+        return Toolchain(ToolchainReport(build_plan(target)))
 
-    monkeypatch.setattr("cudaresolve.installing.builds.require_toolchain", lambda *args: Found)
+    monkeypatch.setattr("cudaresolve.installing.builds.provide", provide)
 
 
 @needs_nvcc
@@ -239,6 +243,7 @@ def test_a_failed_build_shows_its_output(index, install, any_toolchain):
 def test_the_toolchain_is_checked_before_anything_is_installed(index, venv, install, monkeypatch):
     add_cuda_source(index, "pass")
     monkeypatch.setenv("CUDA_HOME", os.getcwd())
+    monkeypatch.setattr("cudaresolve.build.toolchain.offers.pinned", dict)
     result = install("--allow-build", "kerns")
     assert result.code == 1
     assert "nvcc" in result.err

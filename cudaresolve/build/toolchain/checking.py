@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import tempfile
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from cudaresolve import data
 from cudaresolve.build.toolchain import checks as toolchain_checks
 from cudaresolve.build.toolchain import nvcc
 from cudaresolve.build.toolchain import probe as nvcc_probe
+from cudaresolve.build.toolchain.offers import offer_for
 from cudaresolve.build.toolchain.plan import BuildPlan, archs, binding_torch, build_plan
 from cudaresolve.compat.report import Finding, Status
 from cudaresolve.errors import IncompatibleError, UnfinishedError
@@ -20,7 +20,8 @@ from cudaresolve.target import cuda, machine
 from cudaresolve.target.model import Target
 from cudaresolve.versions import MajorMinor, dotted, major_minor
 
-_CURED_BY_ANOTHER_TOOLKIT = ("nvcc", "parts", "GPU", "driver", "torch")
+_CURED_BY_ANOTHER_TOOLKIT = {"nvcc", "parts", "GPU", "driver", "torch"}
+_CURED_BY_NO_TOOLKIT = {"platform", "package"}
 _FIRST_ON_CONDA_FORGE = (12, 0)
 
 
@@ -39,6 +40,12 @@ class ToolchainReport:
     def variables(self) -> dict[str, str]:
         return self.plan.variables | self.locations
 
+    @property
+    def wants_another(self) -> bool:
+        """Whether this toolchain will not do, for a reason that another one could cure."""
+        failed = {check.kind for check in self.having(Status.FAILS)}
+        return bool(failed or self.having(Status.UNCHECKED)) and not failed & _CURED_BY_NO_TOOLKIT
+
     def having(self, status: Status) -> list[Finding]:
         return [check for check in self.checks if check.status is status]
 
@@ -53,41 +60,43 @@ class ToolchainReport:
                 raise error(f"{headline}: {found[0].text}", details=details, hints=self.hints)
 
 
-def require_toolchain(
-    target: Target, torch_cuda: MajorMinor | None, project: str | None = None
-) -> ToolchainReport:
-    """Raises a `CudaResolveError` that names the problem where this machine cannot build."""
-    report = check_toolchain(target, torch_cuda, project)
-    report.require()
-    return report
-
-
 def check_toolchain(
-    target: Target, torch_cuda: MajorMinor | None, project: str | None = None
+    target: Target,
+    torch_cuda: MajorMinor | None,
+    project: str | None = None,
+    found: nvcc.Nvcc | None = None,
 ) -> ToolchainReport:
+    """Check the nvcc that is `found`, or else the one that a build would find by itself."""
     torch_cuda = binding_torch(project, torch_cuda)
     report = ToolchainReport(build_plan(target, project, torch_cuda))
     report.checks += toolchain_checks.worth_building(project, target) if project else ()
     with tempfile.TemporaryDirectory(prefix="cudaresolve-") as folder:
         try:
-            _examine(report, target, torch_cuda, Path(folder))
+            _examine(report, target, torch_cuda, found, Path(folder))
         except IncompatibleError as error:
             report.checks.append(Finding(Status.FAILS, "nvcc", error.message, error.details))
     report.hints += [check.hint for check in report.checks if check.hint]
-    if any(check.kind in _CURED_BY_ANOTHER_TOOLKIT for check in report.having(Status.FAILS)):
+    failed = {check.kind for check in report.having(Status.FAILS)}
+    if not found and failed & _CURED_BY_ANOTHER_TOOLKIT:
         report.hints += _other_toolkits(report, torch_cuda or target.driver.cuda)
+    if not found and report.wants_another and (offer := offer_for(target, report.plan)):
+        report.hints.append(f"`cudaresolve toolchain --fetch` gets {offer}, with no need for root")
     return report
 
 
 def _examine(
-    report: ToolchainReport, target: Target, torch_cuda: MajorMinor | None, folder: Path
+    report: ToolchainReport,
+    target: Target,
+    torch_cuda: MajorMinor | None,
+    found: nvcc.Nvcc | None,
+    folder: Path,
 ) -> None:
     checks = report.checks
     if (here := machine.this_platform()) != target.host.platform:
         text = f"this machine is {here}, but the target is {target.host.platform}"
         checks.append(Finding(Status.FAILS, "platform", text, hint="check where the build runs"))
         return
-    found = nvcc.find()
+    found = found or nvcc.find()
     release = nvcc.release_of(found, folder)
     text = f"CUDA {dotted(release)} at {found.path}, from {found.origin}"
     checks.append(Finding(Status.RUNS, "nvcc", text))
@@ -100,7 +109,7 @@ def _examine(
         return
     checks.append(toolchain_checks.host_compiler(toolkit, release))
     if torch_cuda and not nvcc.WINDOWS and not report.having(Status.FAILS):
-        cxx = nvcc.identify(os.environ.get("CXX") or "c++", folder)
+        cxx = nvcc.identify(found.cxx, folder)
         checks += toolchain_checks.torch_compiler(cxx, release)
     hopeless = bool(report.having(Status.FAILS))
     report.parts = [nvcc.Part("nvcc", found.path, release), *toolkit.parts]

@@ -61,9 +61,23 @@ class Compiler(NamedTuple):
 
 
 class Nvcc(NamedTuple):
+    """An nvcc, with the host compilers that a build would pair it with."""
+
     path: Path
     origin: str
     """What led to it, such as ``CUDA_HOME``."""
+    compilers: Path | None = None
+    """The folder of a fetched gcc and g++, which take the place of CC and CXX."""
+
+    @property
+    def cc(self) -> str | None:
+        """The compiler that nvcc is told to use, if any."""
+        return str(self.compilers / "gcc") if self.compilers else os.environ.get("CC")
+
+    @property
+    def cxx(self) -> str:
+        """The compiler of a build's C++ files."""
+        return str(self.compilers / "g++") if self.compilers else os.environ.get("CXX") or "c++"
 
     @property
     def home(self) -> Path:
@@ -71,7 +85,7 @@ class Nvcc(NamedTuple):
 
     def command(self, *words: str) -> list[str]:
         """With the host compiler and the headers that torch's builder would pass."""
-        compiler = ["-ccbin", os.environ["CC"]] if os.environ.get("CC") and not WINDOWS else []
+        compiler = ["-ccbin", self.cc] if self.cc and not WINDOWS else []
         include = self.home / "include"
         headers = [f"-I{include}"] if include != Path("/usr/include") else []
         return [str(self.path), *compiler, *headers, *words]

@@ -32,9 +32,13 @@ class Limit(NamedTuple):
 
 @dataclass(frozen=True)
 class BuildPlan:
+    """The first and last toolkits that will do, and the variables for a build."""
+
     first: MajorMinor
     last: MajorMinor
     variables: dict[str, str]
+    wanted: MajorMinor
+    """The release that would suit best: torch's own, or else the driver's."""
 
 
 def span(first: MajorMinor, last: MajorMinor) -> str:
@@ -63,7 +67,8 @@ def build_plan(
     if newest.first > oldest.last:
         details = [newest.text, oldest.text]
         raise IncompatibleError("no CUDA toolkit can build for this target", details=details)
-    return BuildPlan(newest.first, oldest.last, variables(archs(target, torch_cuda), project))
+    settings = variables(archs(target, torch_cuda), project)
+    return BuildPlan(newest.first, oldest.last, settings, torch_cuda or target.driver.cuda)
 
 
 def archs(target: Target, torch_cuda: MajorMinor | None) -> list[int]:

@@ -1,0 +1,85 @@
+"""Packages that call nvcc when they run, and the small wheel that leads them to a fetched one."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from cudaresolve.build.loader import GeneratedWheel, make_wheel
+from cudaresolve.compat.package import Package
+from cudaresolve.compat.rules import framework
+
+NAME = "cudaresolve-toolkit"
+_MODULE = "_cudaresolve_toolkit"
+_SETUPTOOLS = "setuptools"
+_TORCHS_BUILDER = "torch.utils.cpp_extension"
+
+
+def calls_nvcc(package: Package) -> bool:
+    """Whether a package compiles at run time, with neither a compiler nor kernels of its own."""
+    rules, contents = package.rules, package.contents
+    # A project with rules of its own would have that one too, if it needed it.
+    is_equipped = (rules.curated and not rules.compiles) or package.is_managed
+    is_prebuilt = contents and contents.has_kernels and not rules.unused
+    return package.compiles and not (is_equipped or is_prebuilt or package.cpu_ok)
+
+
+def depends_on_nvcc(package: Package) -> bool:
+    """Whether it is known to be of no use without one. What contents suggest may be optional."""
+    return calls_nvcc(package) and bool(package.rules.compiles) and not package.rules.feature
+
+
+def lacking_tools(present: Collection[str]) -> list[str]:
+    """What torch's builder imports and an environment lacks. torch may not require it."""
+    return [_SETUPTOOLS] if framework() in present and _SETUPTOOLS not in present else []
+
+
+def named_home() -> str | None:
+    """The toolkit that this process's variables name."""
+    return os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or None
+
+
+class Hook(NamedTuple):
+    """What the wheel tells an environment's Python."""
+
+    variables: dict[str, str]
+    programs: list[str]
+    """The folders that go at the start of PATH."""
+    archs: str
+    unfit: str | None
+    """The CUDA_HOME that was set during the install and would not do, and so is overruled."""
+    checked: str
+    """A digest of the toolkit and the target that it passed its checks for."""
+
+    @property
+    def nvcc(self) -> Path:
+        """The compiler that it leads to."""
+        return Path(self.variables["CUDACXX"])
+
+    @property
+    def applies(self) -> bool:
+        """Whether it would act, under this process's variables."""
+        return named_home() in (None, self.unfit) and self.nvcc.exists()
+
+    def wheel(self, modules: Iterable[str]) -> GeneratedWheel:
+        """The wheel that acts when torch's builder, or one of these modules, is imported."""
+        watched = tuple(sorted({_TORCHS_BUILDER, *modules}))
+        source = Path(__file__).with_name("hook_source.py").read_text("utf-8")
+        files = {
+            f"{_MODULE}.py": source.replace("\nMODULES = ()", f"\nMODULES = {watched!a}").encode(),
+            f"{_MODULE}.json": json.dumps(self._asdict(), indent=1).encode(),
+            f"{_MODULE}.pth": f"import {_MODULE}\n".encode(),
+        }
+        return make_wheel(NAME, "Leads run-time compilation to a fetched CUDA toolkit", files)
+
+
+def installed_hook(sites: Iterable[Path]) -> Hook | None:
+    """The hook of the environment whose packages are in these folders."""
+    for site in sites:
+        with suppress(OSError, ValueError, TypeError):
+            return Hook(**json.loads((site / f"{_MODULE}.json").read_bytes()))
+    return None
