@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from packaging.requirements import Requirement
@@ -24,11 +24,18 @@ _INSTALLERS = ("pip", "setuptools", "wheel", "uv", "cudaresolve")
 
 
 def keeping(
-    request: Request, present: Mapping[str, Distribution], target: Target, workspace: Workspace
+    request: Request,
+    present: Mapping[str, Distribution],
+    target: Target,
+    workspace: Workspace,
+    moving: Collection[str] = (),
 ) -> Request:
-    """The request, changed to keep what is installed wherever that runs. Earlier pins win."""
+    """The request, changed to keep what is installed wherever that runs.
+
+    Earlier pins win, and the projects in `moving` are not kept.
+    """
     platform, policy = target.host.platform, request.policy
-    decided = {*request.first, *request.direct, *policy.allow_build}
+    decided = {*moving, *request.first, *request.direct, *policy.allow_build}
     staying = {
         name: one
         for name, one in present.items()
