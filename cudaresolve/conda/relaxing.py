@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from packaging.version import Version
 from rattler import RepoDataRecord
 
 from cudaresolve.conda.artifact import table
@@ -14,6 +15,7 @@ from cudaresolve.conda.judging import needs_cuda_build, release_number
 from cudaresolve.conda.solver import CondaSolver, NoSolutionError
 from cudaresolve.resolve.ordering import distances
 from cudaresolve.resolve.result import Change
+from cudaresolve.versions import dotted
 
 _TRIES = 12
 
@@ -97,12 +99,16 @@ def _nearest(spec: Spec, solver: CondaSolver) -> Iterator[Spec]:
     numbers = {release_number(str(record.version)): str(record.version) for record in records}
     asked = release_number(str(spec.match.version or "").lstrip("=<>!~"))
     keys = distances(numbers, asked)
-    series: dict[tuple[int, ...], str] = {}
+    series: dict[Version, str] = {}
     for number in sorted(numbers, key=keys.__getitem__):
-        series.setdefault(number.release[:2], numbers[number])
-    for (major, *minor), version in list(series.items())[:_TRIES]:
-        shown = ".".join(map(str, (major, *minor))) if spec.name == "python" else version
-        yield _with_version(spec, shown)
+        series.setdefault(_series(number), numbers[number])
+    # Distance is counted in series, or one with many patch releases would hide all after it.
+    for one in sorted(series, key=distances(series, _series(asked)).__getitem__)[:_TRIES]:
+        yield _with_version(spec, str(one) if spec.name == "python" else series[one])
+
+
+def _series(version: Version) -> Version:
+    return Version(dotted(version.release[:2]))
 
 
 def _with_version(spec: Spec, version: str) -> Spec:

@@ -63,3 +63,10 @@ def test_a_conflict_with_every_cuda_build_is_not_blamed_on_the_cpu_build(channel
 
 def test_a_release_with_no_cuda_build_is_called_that(forge, solve):
     assert "no channel has a CUDA build of pytorch>=2.11 for linux-64" in solve("pytorch>=2.11").err
+
+
+def test_patch_releases_do_not_hide_the_next_series(forge, solve):
+    for version in [*(f"2.{n}" for n in range(15)), *(f"3.10.{n}" for n in range(20))]:
+        forge.add("python", version)
+    result = solve("python=3.9", "pytorch=2.8", flags=["--relax", "--json"])
+    assert [change["to"] for change in json.loads(result.out)["relaxed"]] == ["python=3.11"]
