@@ -179,6 +179,14 @@ def test_a_downloader_stub_is_never_run(index, lock, ran, name, form):
     assert (result.code, "is a stub" in result.err) == (1, True), result.err
 
 
+def test_a_placeholder_is_no_way_around_a_stub(index, lock):
+    script = 'setup(description="A fake package to warn the user.")\nraise RuntimeError\n'
+    for version, files in (("1.0", {"setup.py": script}), ("2.0", stub_backend("wheel_stub", ""))):
+        add_sdist(index, "cuml-cu11", version, files | {"PKG-INFO": pkg_info("cuml-cu11", version)})
+    result = lock("cuml-cu11")
+    assert (result.code, result.pins) == (1, {})
+
+
 @pytest.mark.parametrize("command", ["check", "lock"])
 def test_offline_fetches_no_remote_file(serve, cli, command):
     remote = serve(Server)

@@ -14,8 +14,9 @@ SCRIPTS = ("pyproject.toml", "setup.py")
 
 
 def downloads_its_wheel(script: str) -> bool:
-    """Whether the text of a pyproject.toml or a setup.py is that of a stub."""
-    return any(re.search(sign, script) for sign in data.table("source-builds")["stubs"]["signs"])
+    """Whether the text of a pyproject.toml or a setup.py is that of a stub, or a placeholder."""
+    tables = data.table("source-builds")["stubs"], data.table("sources")["placeholders"]
+    return any(re.search(sign, script) for table in tables for sign in table["signs"])
 
 
 def is_stub(archive: Archive) -> bool:
