@@ -29,6 +29,8 @@ class Draft:
     """Whether the lock that it replaces installs just the same."""
     earlier: Mapping[str, Version] | None = None
     """The pins of the lock that it replaces, if there is one."""
+    install: str | None = None
+    """In a uv project: the command that installs this target's share."""
 
     @property
     def path(self) -> str:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-import shlex
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
@@ -13,10 +11,11 @@ from typing import TYPE_CHECKING
 
 from cudaresolve.api.drafts import Draft, Why
 from cudaresolve.api.order import Options, Order
-from cudaresolve.api.requesting import make_request, moved
+from cudaresolve.api.relocking import check_not_forced, opened, steering_for, with_additions_noted
+from cudaresolve.api.requesting import moved
 from cudaresolve.api.targets import Machines, target_for
 from cudaresolve.api.unchanged import seal_for
-from cudaresolve.errors import InputError, UnfinishedError
+from cudaresolve.errors import InputError
 from cudaresolve.files import FileKind
 from cudaresolve.formats import (
     constraints,
@@ -24,21 +23,15 @@ from cudaresolve.formats import (
     pylock,
     requirements_lock,
     seal,
-    uv_table,
 )
 from cudaresolve.formats.destination import (
-    PROJECT,
     STDOUT,
     Destination,
     Output,
     check_writable,
-    format_of,
 )
 from cudaresolve.formats.existing_lock import Existing
-from cudaresolve.formats.stated import Inputs
-from cudaresolve.formats.steering import steering
 from cudaresolve.formats.support import beside, support_files
-from cudaresolve.index.sources import SimpleIndex
 from cudaresolve.names import normalize
 from cudaresolve.progress import Progress
 from cudaresolve.resolve.explain import chains
@@ -52,8 +45,6 @@ from cudaresolve.workspace import Workspace
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-_KINDS = {"pylock": pylock.KIND, "uv": PROJECT}
 
 
 def lock(
@@ -113,6 +104,10 @@ def draft(
 
         return conda.draft(order, machines, destination, settings, progress)
     place = destination.settled() if destination else None
+    if place and place.format == "uv":
+        from cudaresolve.api import uv_project
+
+        return uv_project.draft([uv_project.Member(order, machines, settings)], place, progress)[0]
     if place:
         place.check()
     inputs = order.read(settings)
@@ -120,11 +115,11 @@ def draft(
     if place:
         check_writable(str(place.path), _kind(place), inputs.files)
     old = _existing(order, place)
-    with _opened(order, inputs, old, target, settings, progress) as (asked, workspace):
+    with opened(order, inputs, old, target, settings, progress) as (asked, workspace):
         request = adjust(asked, target, workspace) if adjust else asked
         made = make_lock(request, target, workspace)
         if old:
-            _check_not_forced(old, request, made, workspace)
+            check_not_forced(old, request, made, workspace)
     if not place:
         return Draft(made)
     made, text = _written(beside(made, place.filename), order, request, place, workspace)
@@ -136,17 +131,15 @@ def draft(
             old.text if old and before and before.asked == stamp.asked else seal.sealed(text, stamp)
         )
     kind, path = str(place.format), str(place.path)
-    content = uv_table.merged(Path(path), text) if format_of(path) == "uv" else text
-    files = (*support_files(made, place.filename), Output(path, content, _kind(place)))
-    changes = existing_lock.changes(old, made, whole=kind != "uv") if old else []
+    files = (*support_files(made, place.filename), Output(path, text, _kind(place)))
+    changes = existing_lock.changes(old, made) if old else []
     is_current = bool(old and existing_lock.is_current(old, text, kind))
     is_current &= all(os.path.exists(file.path) for file in files)
     return Draft(made, files, tuple(changes), is_current, old.versions if old else None)
 
 
 def _kind(place: Destination) -> FileKind:
-    is_block = place.format == "uv" and format_of(place.filename) != "uv"
-    return uv_table.SETTINGS if is_block else _KINDS.get(str(place.format), existing_lock.PINS)
+    return pylock.KIND if place.format == "pylock" else existing_lock.PINS
 
 
 def _existing(order: Order, place: Destination | None) -> Existing | None:
@@ -161,25 +154,6 @@ def _existing(order: Order, place: Destination | None) -> Existing | None:
         raise InputError(error.message, details=error.details, hints=hints) from error
 
 
-@contextmanager
-def _opened(
-    order: Order,
-    inputs: Inputs,
-    old: Existing | None,
-    target: Target,
-    settings: Settings,
-    progress: Progress,
-) -> Iterator[tuple[Request, Workspace]]:
-    """The request, which prefers the earlier pins that are to stay, and its workspace."""
-    old = None if order.upgrade else old
-    with Workspace(settings, inputs.index_for(target.host.markers), progress) as workspace:
-        workspace.commits.update(old.commits({line.name for line in moved(order)}) if old else {})
-        yield (
-            make_request(order, inputs, target.host, workspace, old.versions if old else {}),
-            workspace,
-        )
-
-
 def _written(
     made: Lock, order: Order, request: Request, place: Destination, workspace: Workspace
 ) -> tuple[Lock, str]:
@@ -189,30 +163,9 @@ def _written(
         writer = pylock.dumps if place.format == "pylock" else requirements_lock.dumps
         text = writer(made, command, place.filename)
         return made, existing_lock.with_branches(text, made, workspace.commits)
-    indexes = (s.url for s in workspace.repository.sources if isinstance(s, SimpleIndex))
-    steer = steering(made, request, indexes)
-    if steer.additions:
-        note = f"constraints add no package, so also require {shlex.join(steer.additions)}"
-        made = replace(made, notes=(*made.notes, note))
-    if place.format == "uv":
-        return made, uv_table.dumps(made, command, place.filename, steer)
+    steer = steering_for(made, request, workspace)
+    made = with_additions_noted(made, steer)
     return made, constraints.dumps(made, command, place.filename, steer, order.files)
-
-
-def _check_not_forced(old: Existing, request: Request, made: Lock, workspace: Workspace) -> None:
-    """A pin must not move just because the vendor's index that holds it did not answer."""
-    outages = workspace.vendors.outages()
-    for pin in (
-        pin for pin in made.pins if outages and pin.name in old.elsewhere and not pin.wheel
-    ):
-        kept = request.preferred.get(pin.name, pin.version)
-        offered = (release.version for release in workspace.repository.releases(pin.name))
-        if kept != pin.version and kept not in offered:
-            raise UnfinishedError(
-                f"could not check whether the pin {pin.name} {kept} still fits",
-                details=outages,
-                hints=["try again, or pass --upgrade to lock from the sources that answer"],
-            )
 
 
 def check_moved(order: Order, drafts: Sequence[Draft]) -> None:
@@ -235,10 +188,17 @@ def explain_pin(
         from cudaresolve.api import conda
 
         return conda.explain_pin(name, order, machines, destination, settings, progress)
+    place = destination.settled()
+    order = order.for_uv(place.filename) if place.format == "uv" else order
     name, inputs = normalize(name), order.read(settings)
     target = target_for(machines, inputs.python)
-    old = _existing(order, destination.settled())
-    with _opened(order, inputs, old, target, settings, progress) as (request, workspace):
+    if place.format == "uv":
+        from cudaresolve.api import uv_project
+
+        old = uv_project.earlier_pins(place, target, destination.label)
+    else:
+        old = _existing(order, place)
+    with opened(order, inputs, old, target, settings, progress) as (request, workspace):
         solution, _ = solve_or_refuse(request, target, workspace)
         if name not in solution.builds:
             similar = sorted(other for other in solution.builds if name in other)

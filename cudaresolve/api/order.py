@@ -102,6 +102,13 @@ class Order:
         names = _DEFAULT_FILES[::-1] if self.extras else _DEFAULT_FILES
         return replace(self, files=(next(filter(os.path.exists, names), _DEFAULT_FILES[0]),))
 
+    def for_uv(self, project: str) -> Order:
+        """This order for a lock that goes into a uv `project`, which is also its usual input."""
+        is_open = not (self.files or self.requirements) and os.path.isfile(project)
+        is_project = os.path.basename(project) == "pyproject.toml"
+        files = (project,) if is_open and is_project else self.files
+        return replace(self, files=files, as_uv=True)
+
     @property
     def is_for_conda(self) -> bool:
         """Whether its input is a conda environment."""

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from cudaresolve.api import unchanged
 from cudaresolve.cli import options, orders, sources, targets
+from cudaresolve.cli.orders import Job
 from cudaresolve.cli.printing import say, sections, show, show_json, table
 from cudaresolve.cli.progress import TerminalProgress
 from cudaresolve.errors import InputError
+from cudaresolve.formats.destination import Destination
 from cudaresolve.target.model import Target
 
 _POLICY = options.only("cpu-ok", "without", "allow-build", "strict", "exclude-newer", "resolution")
@@ -47,9 +50,13 @@ def run(args: argparse.Namespace) -> int:
     order = replace(
         orders.order_of(args, _POLICY), extras=tuple(args.extra), groups=tuple(args.group)
     )
-    machines, settings = targets.declarations(args), sources.settings(args)
+    given = Job(order, targets.declarations(args), Destination(), sources.settings(args))
+    cases = [(path, job) for path in args.locks for job in _jobs(path, given, args)]
+    if args.write_fix and len(cases) > 1:
+        raise InputError("--write-fix takes one target", hints=["choose it with --target NAME"])
     sealed = [
-        None if args.json else unchanged.known_to_run(path, machines, order) for path in args.locks
+        None if args.json else unchanged.known_to_run(path, job.machines, job.order)
+        for path, job in cases
     ]
     if all(sealed):
         for path, known in zip(args.locks, filter(None, sealed), strict=True):
@@ -60,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
     from cudaresolve.compat.report import worst
 
     results: list[Checked] = []
-    for path in args.locks:
+    for path, (order, machines, _, settings, name) in cases:
         if results and not args.json:
             show("")
         progress = TerminalProgress()
@@ -68,6 +75,8 @@ def run(args: argparse.Namespace) -> int:
         result = check_lock(path, machines, order, settings, progress, wants_fix, args.write_fix)
         results.append(result)
         if not args.json:
+            if name:
+                show(f"Target {name}:")
             show(*check_report.describe(result))
         say(*(f"hint: {hint}" for hint in result.hints))
         if result.fix and args.write_fix:
@@ -76,8 +85,26 @@ def run(args: argparse.Namespace) -> int:
             say("hint: --write-fix PATH saves that as a hashed lock")
     status = worst(result.status for result in results)
     if args.json:
-        show_json({"status": status, "locks": list(map(check_report.as_json, results))})
+        reports = [
+            check_report.as_json(result) | ({"name": job.name} if job.name else {})
+            for result, (_, job) in zip(results, cases, strict=True)
+        ]
+        show_json({"status": status, "locks": reports})
     return status.exit_code
+
+
+def _jobs(path: str, given: Job, args: argparse.Namespace) -> list[Job]:
+    """What a lock is judged for. A uv.lock serves each named target, with that one's extras."""
+    if os.path.basename(path) not in ("uv.lock", "poetry.lock"):
+        return [given]
+    from cudaresolve.api import project_locks
+
+    found = []
+    for job in (path.endswith("uv.lock") and orders.named_for_check(args)) or [given]:
+        order = project_locks.order_for(path, job.order, job.name)
+        machines = project_locks.machines_for(path, job.machines)
+        found.append(job._replace(order=order, machines=machines))
+    return found
 
 
 def _as_verified(path: str, target: Target, text: str) -> Iterator[str]:

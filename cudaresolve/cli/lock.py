@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cudaresolve.api import unchanged
@@ -12,7 +13,7 @@ from cudaresolve.cli.orders import Job
 from cudaresolve.cli.printing import say, show_json
 from cudaresolve.cli.progress import TerminalProgress
 from cudaresolve.errors import CudaResolveError, InputError
-from cudaresolve.formats.destination import DEFAULTS, STDOUT
+from cudaresolve.formats.destination import DEFAULTS, STDOUT, Destination
 
 if TYPE_CHECKING:
     from cudaresolve.api.drafts import Draft
@@ -38,17 +39,18 @@ def run(args: argparse.Namespace) -> int:
     if args.output == STDOUT and args.check:
         raise InputError("--check needs a file to compare with, not -o -")
     jobs = orders.jobs(args)
-    if not args.json and all(unchanged.is_current(*job[:4]) for job in jobs):
+    has_uv = any(orders.is_for_uv(job.destination) for job in jobs)
+    if not (args.json or has_uv) and all(unchanged.is_current(*job[:4]) for job in jobs):
         say(*(f"{job.destination.settled().path} is up to date" for job in jobs))
         return 0
     from cudaresolve.api.locking import check_moved
     from cudaresolve.cli import summary
 
-    drafts = [_draft(job, alone=len(jobs) == 1) for job in jobs]
+    drafts = _drafts(jobs)
     check_moved(jobs[0].order, drafts)
     for made in () if args.check else drafts:
         made.write()
-        if made.path == STDOUT:
+        if made.path == STDOUT and made is drafts[0]:
             sys.stdout.buffer.write(str(made.outputs[-1].content).encode(errors="surrogateescape"))
             sys.stdout.flush()
     if args.json:
@@ -68,7 +70,29 @@ def run(args: argparse.Namespace) -> int:
         say(
             *(_verdict(made) if args.check else summary.summarize(made, job.order.upgrade_packages))
         )
+        if made.install and not args.check:
+            say(f"Install it with `{made.install}`")
     return int(args.check and not all(made.is_current for made in drafts))
+
+
+def _drafts(jobs: list[Job]) -> list[Draft]:
+    """One for each job. The targets that go into one uv project are locked together."""
+    made: dict[int, Draft] = {}
+    projects: dict[Destination, list[int]] = {}
+    for number, job in enumerate(jobs):
+        if orders.is_for_uv(job.destination) and not job.order.is_for_conda:
+            place = replace(job.destination, label=None).settled()
+            projects.setdefault(place, []).append(number)
+        else:
+            made[number] = _draft(job, alone=len(jobs) == 1)
+    for place, numbers in projects.items():
+        from cudaresolve.api import uv_project
+
+        chosen = (jobs[number] for number in numbers)
+        members = [uv_project.Member(j.order, j.machines, j.settings, j.name) for j in chosen]
+        drafts = uv_project.draft(members, place, TerminalProgress())
+        made.update(zip(numbers, drafts, strict=True))
+    return [made[number] for number in range(len(jobs))]
 
 
 def _draft(job: Job, alone: bool) -> Draft:

@@ -89,12 +89,20 @@ def _job(given: argparse.Namespace, name: str | None = None, alone: bool = True)
         args.target = [name]
         if not output and own["output"] and kind in (None, format_of(own["output"])):
             destination = Destination(own["output"], kind)
-        elif not (output and alone):
+        elif not (output and alone) or format_of(output) == "uv":
             destination = Destination(output, kind, name)
-    order = order_of(args).with_default_file()
+    order = order_of(args)
+    if is_for_uv(destination):
+        order = order.for_uv(destination.filename)
+    order = order.with_default_file()
     if order.is_for_conda:
         order = _without_project_settings(order, args)
     return Job(order, targets.declarations(args), destination, sources.settings(args), name)
+
+
+def is_for_uv(destination: Destination) -> bool:
+    """Whether a destination takes uv's settings, which can serve several targets at once."""
+    return (destination.format or format_of(destination.filename)) == "uv"
 
 
 def _without_project_settings(order: Order, args: argparse.Namespace) -> Order:
@@ -119,6 +127,16 @@ def one_job(args: argparse.Namespace) -> Job:
     return _job(args, named_targets.find(words[0]) if len(words) == 1 else None)
 
 
+def named_for_check(args: argparse.Namespace) -> list[Job]:
+    """The named targets that a uv.lock is to be judged for. Flags may choose among them."""
+    words = _declared(args)
+    chosen = named_targets.names() if words is None else list(map(named_targets.find, words))
+    if not all(chosen):
+        return []
+    named = (_job(args, name, alone=False) for name in dict.fromkeys(chosen))
+    return [job for job in named if not job.order.is_for_conda]
+
+
 def jobs(args: argparse.Namespace) -> list[Job]:
     """One for each named target that is chosen, or for all of them where nothing is declared."""
     words, known = _declared(args), named_targets.names()
@@ -137,7 +155,7 @@ def jobs(args: argparse.Namespace) -> list[Job]:
         raise InputError("stdin can be read for only one target")
     made = [_job(args, name, alone=False) for name in chosen]
     writers: dict[str, Job] = {}
-    for job in made:
+    for job in (job for job in made if not is_for_uv(job.destination)):
         path = job.destination.settled().path or ""
         if (other := writers.setdefault(os.path.realpath(path), job)) is not job:
             raise InputError(f"the targets {other.name} and {job.name} both write {path}")

@@ -24,6 +24,10 @@ class Steering:
     without: tuple[str, ...] = ()
     indexes: tuple[str, ...] = ()
     """Those that were searched, each with a final slash."""
+    tied: frozenset[str] = frozenset()
+    """The projects that the other resolver's own settings tie to an index."""
+    known: frozenset[str] = frozenset()
+    """The indexes that its own settings have it search, with no login and no final slash."""
 
 
 def steering(lock: Lock, request: Request, indexes: Iterable[str]) -> Steering:

@@ -1,0 +1,71 @@
+"""The steps that every lock of wheels shares, whatever it is written as."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from cudaresolve.api.order import Order
+from cudaresolve.api.requesting import make_request, moved
+from cudaresolve.errors import UnfinishedError
+from cudaresolve.formats.existing_lock import Existing
+from cudaresolve.formats.inputs import Inputs
+from cudaresolve.formats.steering import Steering, steering
+from cudaresolve.index.sources import SimpleIndex
+from cudaresolve.progress import Progress
+from cudaresolve.resolve.request import Request
+from cudaresolve.resolve.result import Lock
+from cudaresolve.settings import Settings
+from cudaresolve.target.model import Target
+from cudaresolve.workspace import Workspace
+
+
+@contextmanager
+def opened(
+    order: Order,
+    inputs: Inputs,
+    old: Existing | None,
+    target: Target,
+    settings: Settings,
+    progress: Progress,
+) -> Iterator[tuple[Request, Workspace]]:
+    """The request, which prefers the earlier pins that are to stay, and its workspace."""
+    old = None if order.upgrade else old
+    with Workspace(settings, inputs.index_for(target.host.markers), progress) as workspace:
+        workspace.commits.update(old.commits({line.name for line in moved(order)}) if old else {})
+        yield (
+            make_request(order, inputs, target.host, workspace, old.versions if old else {}),
+            workspace,
+        )
+
+
+def check_not_forced(old: Existing, request: Request, made: Lock, workspace: Workspace) -> None:
+    """A pin must not move just because the vendor's index that holds it did not answer."""
+    outages = workspace.vendors.outages()
+    for pin in (
+        pin for pin in made.pins if outages and pin.name in old.elsewhere and not pin.wheel
+    ):
+        kept = request.preferred.get(pin.name, pin.version)
+        offered = (release.version for release in workspace.repository.releases(pin.name))
+        if kept != pin.version and kept not in offered:
+            raise UnfinishedError(
+                f"could not check whether the pin {pin.name} {kept} still fits",
+                details=outages,
+                hints=["try again, or pass --upgrade to lock from the sources that answer"],
+            )
+
+
+def steering_for(made: Lock, request: Request, workspace: Workspace) -> Steering:
+    """What another resolver must be told so that it arrives at this lock."""
+    indexes = (s.url for s in workspace.repository.sources if isinstance(s, SimpleIndex))
+    return steering(made, request, indexes)
+
+
+def with_additions_noted(made: Lock, steer: Steering) -> Lock:
+    """The lock with a note of what the user has to require, if there is any such thing."""
+    if not steer.additions:
+        return made
+    note = f"constraints add no package, so also require {shlex.join(steer.additions)}"
+    return replace(made, notes=(*made.notes, note))
