@@ -258,4 +258,6 @@ def _moves(report: Report, lock: Lock) -> Iterator[Move]:
         if not (old and new and old.spelling == new.package.spelling):
             package = new.package if new else report.packages[name]
             version = old.spelling[0] if old else None
-            yield Move(name, version, new, bool(package.cuda), package.rules.promised)
+            is_idle = isinstance(package, CondaPackage) and package.artifact.has_no_code
+            on_gpu = bool(package.cuda) and not is_idle
+            yield Move(name, version, new, on_gpu, package.rules.promised)

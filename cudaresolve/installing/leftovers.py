@@ -57,7 +57,10 @@ def _is_intact(copy: Distribution, file: File, workspace: Workspace) -> bool:
 
 
 def strangers(lock: Lock, present: Mapping[str, Distribution]) -> Iterator[str]:
-    """Warnings about the GPU packages that the lock does not know."""
+    """Warnings about the GPU packages that the lock does not know.
+
+    The pip part of a conda lock does not list conda's packages, though they are locked too.
+    """
     twins = {pin.package.rules.twin: pin for pin in lock.pins if pin.package.rules.twin}
     others = []
     for name in sorted(
@@ -69,7 +72,7 @@ def strangers(lock: Lock, present: Mapping[str, Distribution]) -> Iterator[str]:
                 f"{present[name]} and {twin.package} both provide {stated.twin};"
                 f" uninstall {name}, and then run this again"
             )
-        elif stated.must_hold:
+        elif stated.must_hold and not (lock.channels and present[name].installer == "conda"):
             others.append(str(present[name]))
     if others:
         names = ", ".join(others)

@@ -87,7 +87,14 @@ def test_the_pip_section_goes_on_top(channel, index, install, monkeypatch):
     channel.add("python", version, "own", {"bin/.python-post-link.sh": script})
     index.add("app", "1", {"app/__init__.py": b"import dep"}, tag="py3-none-any", requires=["dep"])
     index.add("dep", "1", {"dep/__init__.py": b""}, tag="py3-none-any")
-    result = install(f"python={version}=own", "pip: [app]", flags=["--json"])
+    site = f"lib/python{version.rpartition('.')[0]}/site-packages"
+    info = f"{site}/cupy-13.0.dist-info"
+    files = {f"{info}/METADATA": b"Name: cupy\nVersion: 13.0\n", f"{info}/INSTALLER": b"conda"}
+    files |= {f"{site}/cupy/__init__.py": b"", f"{info}/RECORD": b"cupy/__init__.py,,\n"}
+    channel.add("cupy", "13.0", files=files, depends=["python"])
+    flags = ["--json", "--cpu-ok", "cupy"]
+    result = install(f"python={version}=own", "cupy", "pip: [app]", flags=flags)
     assert result.code == 0, result.err
+    assert "not in the lock" not in result.err
     assert "app" in json.loads(result.out)["imported"]
     subprocess.run([".conda/bin/python", "-c", "import app"], check=True)

@@ -70,3 +70,12 @@ def test_patch_releases_do_not_hide_the_next_series(forge, solve):
         forge.add("python", version)
     result = solve("python=3.9", "pytorch=2.8", flags=["--relax", "--json"])
     assert [change["to"] for change in json.loads(result.out)["relaxed"]] == ["python=3.11"]
+
+
+def test_a_fix_shows_the_library_that_moves_and_not_only_its_headers(channel, solve, cli):
+    wide, cuda = {"lib/libcudnn.so.9": "torch_cu12_pascal.so"}, "cuda-version >=12,<13"
+    channel.add("cudnn", "9.20.0", "h0", wide, depends=[cuda, "cudnn-dev"])
+    channel.add("cudnn", "9.9.0", "h0", wide, depends=[cuda])
+    channel.add("cudnn-dev", "9.20.0", depends=[cuda])
+    solve("cudnn")
+    assert "9.20.0 -> 9.9.0" in cli("check", "conda-linux-64.lock", "--gpu", "GTX 1080 Ti").out
