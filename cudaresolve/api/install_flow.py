@@ -125,7 +125,9 @@ class Install:
     def _draft(self, extra: Sequence[Line] = ()) -> Draft:
         def adjust(request: Request, target: Target, workspace: Workspace) -> Request:
             if not self.order.upgrade:
-                request = keeping.keeping(request, self.before, target, workspace)
+                # The hook is made here, so no index is to be asked about its name.
+                present = {name: one for name, one in self.before.items() if name != hook.NAME}
+                request = keeping.keeping(request, present, target, workspace)
             lines = (*self.learned, *extra)
             return (
                 replace(request, requirements=(*request.requirements, *lines)) if lines else request

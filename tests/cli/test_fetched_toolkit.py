@@ -276,6 +276,19 @@ def test_only_a_package_that_depends_on_nvcc_stops_an_install(index, deepspeed, 
     assert (warned.code, "maybe cannot compile at run time" in warned.err) == (0, True)
 
 
+def test_no_index_is_asked_about_the_hook(index, deepspeed, put):
+    assert (put().code, put().code) == (0, 0)
+    assert not [path for path, _ in index.requests if "cudaresolve" in path]
+
+
+def test_a_lock_is_refused_where_no_toolkit_suits_torch_and_the_gpu(deepspeed, lock, monkeypatch):
+    monkeypatch.setattr("cudaresolve.resolve.result.Lock.torch_cuda", (11, 8))
+    result = lock("deepspeed", gpu="RTX 5090")
+    assert result.code == 1
+    assert "compiles at run time, but no CUDA toolkit can build for this target" in result.err
+    assert lock("deepspeed", "--cpu-ok", "deepspeed", gpu="RTX 5090").code == 0
+
+
 def test_each_shipped_toolkit_is_whole_and_of_one_release():
     for (_, name), files in offers.pinned().items():
         paths = " ".join(file.path for file in files)

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.installing import TAG, on_linux
-from tests.support import ROOT, binary
+from tests.audit.toolkits import make_toolkit
+from tests.installing import TAG, add_sdist, on_linux
+from tests.support import ROOT, binary, make_wheel
 
 pytestmark = on_linux
 EXAMPLE = ROOT / "examples" / "docker"
@@ -21,6 +22,7 @@ class Image:
     def __init__(self, root):
         self.root = self.workdir = root
         self.start_with = []
+        self.stage = None
         (root / "bin").mkdir(parents=True)
         (root / "bin" / "python").symlink_to(os.path.realpath(sys.executable))
         self.env = os.environ | {"PATH": f"{root}/bin:/usr/bin:/bin"}
@@ -39,6 +41,12 @@ class Image:
                 done = self.run(["sh", "-c", self.adapt(rest)])
                 if done.returncode:
                     return done
+            elif word == "FROM":
+                self.begin(*rest.split())
+            elif word == "COPY" and rest.startswith("--from="):
+                stage, path, place = rest.removeprefix("--from=").split()
+                source = self.saved(stage) / Path(path).relative_to(self.root)
+                (shutil.copytree if source.is_dir() else shutil.copy)(source, self.workdir / place)
             elif word == "COPY":
                 *patterns, folder = rest.split()
                 (self.workdir / folder).mkdir(parents=True, exist_ok=True)
@@ -53,8 +61,18 @@ class Image:
             elif word == "ENTRYPOINT":
                 self.start_with = json.loads(rest)
             else:
-                assert word in ("FROM", "CMD")
+                assert word == "CMD"
         return None
+
+    def saved(self, stage):
+        return self.root.with_name(f"stage-{stage}")
+
+    def begin(self, parent, _as=None, name=None):
+        """Puts the finished stage aside, and starts the next from a copy of its parent."""
+        if self.stage:
+            self.root.rename(self.saved(self.stage))
+            shutil.copytree(self.saved(parent), self.root, symlinks=True)
+        self.stage = name
 
     def adapt(self, command):
         return command
@@ -116,6 +134,24 @@ def test_a_lock_for_another_driver_stops_the_build(image, cli):
     failed = image.build("locked.Dockerfile")
     assert failed.returncode == 1
     assert "2.8.0 -> 2.7.0" in failed.stdout
+
+
+def test_the_second_stage_has_the_built_wheel_and_no_toolkit(image, index, tmp_path):
+    members = {"torch_scatter/_C.so": "sm80.so"}
+    filename, data, _ = make_wheel("torch_scatter", "1.0", members, tag="py3-none-linux_x86_64")
+    backend = (
+        "import shutil\ndef build_wheel(folder, *more, **others):\n"
+        f"    shutil.copy({filename!r}, folder)\n    return {filename!r}\n"
+    )
+    files = {"backend.py": backend.encode(), filename: data, "kernel.cu": b""}
+    add_sdist(index, "torch-scatter", more=files)
+    toolkit = make_toolkit(image.root / "toolkit")
+    image.env |= {"CUDA_HOME": str(toolkit), "CONDA_CHANNEL_ALIAS": index.origin}
+    assert image.build("build.Dockerfile") is None
+    assert (image.saved("build") / "toolkit/calls").exists()
+    assert not (toolkit / "calls").exists()
+    assert "# build:" not in (image.workdir / "requirements.lock").read_text()
+    assert image.start("L4", "550", "import torch_scatter").returncode == 0
 
 
 @pytest.mark.live
