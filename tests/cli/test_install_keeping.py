@@ -94,9 +94,12 @@ def test_plain_packages_stay_where_they_fit(index, venv, install):
         index.add(name, "1.0")
         index.add(name, "2.0")
     venv.install("left==1.0", "right==1.0")
-    index.add("app", "1.0", requires=["left", "right>=2"])
-    assert install("app")["environment_changes"] == ["app 1.0 is added", "right 1.0 -> 2.0"]
-    assert versions(venv) == {"app": "1.0", "left": "1.0", "right": "2.0"}
+    index.add("both-hands", "1.0", requires=["left", "right>=2"])
+    assert install("both-hands")["environment_changes"] == [
+        "both-hands 1.0 is added",
+        "right 1.0 -> 2.0",
+    ]
+    assert versions(venv) == {"both-hands": "1.0", "left": "1.0", "right": "2.0"}
 
 
 def test_a_dry_run_shows_the_changes_and_the_download(index, venv, install):
