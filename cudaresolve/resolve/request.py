@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from cudaresolve.compat.package import Package
 from cudaresolve.index.files import Release
 from cudaresolve.names import normalize
+
+if TYPE_CHECKING:
+    from cudaresolve.compat.package import Package
 
 
 class Line(NamedTuple):
