@@ -91,8 +91,9 @@ class Workspace:
         return self
 
     def __exit__(self, *error: object) -> None:
+        # What a thread that still runs finds in a deleted source must not be kept.
+        self.cache.close()
         self.repository.close()
         self.sources.close()
         self.vendors.close()
         self.client.close()
-        self.cache.close()

@@ -11,7 +11,7 @@ from cudaresolve.api.order import Order
 from cudaresolve.api.requesting import make_request, moved
 from cudaresolve.errors import UnfinishedError
 from cudaresolve.formats.existing_lock import Existing
-from cudaresolve.formats.inputs import Inputs
+from cudaresolve.formats.stated import Inputs
 from cudaresolve.formats.steering import Steering, steering
 from cudaresolve.index.sources import SimpleIndex
 from cudaresolve.progress import Progress

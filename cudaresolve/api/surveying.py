@@ -8,7 +8,7 @@ from functools import partial
 from cudaresolve.build.backend import BuildError, interpreter
 from cudaresolve.build.sources import Permission
 from cudaresolve.catalog.database import Database
-from cudaresolve.catalog.survey import Survey, listed
+from cudaresolve.catalog.survey import ProjectSurvey, listed
 from cudaresolve.dependencies import allows_python
 from cudaresolve.errors import ArchiveError
 from cudaresolve.index.files import File, Release
@@ -20,11 +20,11 @@ from cudaresolve.workspace import Workspace
 
 
 def survey(database: Database, only: Collection[str], workspace: Workspace) -> list[str]:
-    """Survey the listed projects that a database lacks. Returns what could not be read."""
+    """ProjectSurvey the listed projects that a database lacks. Returns what could not be read."""
     failures = []
     build_metadata = partial(_built, workspace)
     parts = (workspace.repository, workspace.sources, workspace.progress)
-    work = Survey(database, *parts, build_metadata)
+    work = ProjectSurvey(database, *parts, build_metadata)
     for name, versions in listed(only).items():
         try:
             work.project(name, versions)

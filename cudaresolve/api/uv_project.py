@@ -33,8 +33,8 @@ from cudaresolve.formats.destination import (
 from cudaresolve.formats.existing_lock import Existing
 from cudaresolve.formats.input_project import Project
 from cudaresolve.formats.input_uv import conflicts
-from cudaresolve.formats.inputs import Inputs
 from cudaresolve.formats.pylock import environment
+from cudaresolve.formats.stated import Inputs
 from cudaresolve.formats.support import beside, support_files
 from cudaresolve.formats.uv_table import Part, Seat
 from cudaresolve.formats.uv_workspace import root_of

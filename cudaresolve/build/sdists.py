@@ -44,7 +44,9 @@ def survey(root: Path, sha256: str | None) -> SourceInfo:
     except (ValueError, AttributeError, TypeError) as error:
         raise ArchiveError(f"its pyproject.toml is not valid: {error}") from error
     has_package = sum(path.endswith(".py") for path in paths) > _FILES_OF_A_STUB
-    is_stub = not has_package and any(map(stubs.downloads_its_wheel, scripts.values()))
+    # A real project's setup.py may mention its vendor's index, but its pyproject.toml is plain.
+    telling = [scripts["pyproject.toml"]] if has_package else scripts.values()
+    is_stub = any(map(stubs.downloads_its_wheel, telling))
     prebuilt = [path for path in paths if _PREBUILT.search(path) and not is_carried(path)]
     uses_torch = any(map(_IMPORTS_TORCH.search, scripts.values()))
     imports = sorted(set(_IMPORT.findall(scripts["setup.py"])))
@@ -110,9 +112,9 @@ def _from_table(pyproject: Mapping[str, Any], version: str | None) -> Metadata |
 def has_static_requirements(pyproject: Mapping[str, Any]) -> bool:
     """Whether the [project] table is the whole truth about dependencies and extras."""
     table = pyproject.get("project")
-    if not isinstance(table, dict) or {"dependencies", "optional-dependencies"} & set(
-        table.get("dynamic", ())
-    ):
+    if not isinstance(table, dict) or not isinstance(dynamic := table.get("dynamic", []), list):
+        return False
+    if "dependencies" in dynamic or "optional-dependencies" in dynamic:
         return False
     # Poetry falls back on its own table, though nothing is declared as dynamic.
     return "dependencies" in table or "poetry" not in pyproject.get("tool", {})

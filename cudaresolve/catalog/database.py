@@ -26,7 +26,7 @@ _OURS = FileKind("a part of the database", lambda text: True)
 _SHORT = 6  # Digits of a hash that tell one project's files apart in its exports.
 
 
-class Row(NamedTuple):
+class FileRow(NamedTuple):
     """One line of a project's file. Its facts stay JSON text until they are asked for."""
 
     sha256: str
@@ -47,7 +47,7 @@ class Database:
 
     def __init__(self, folder: Path):
         self.folder = folder
-        self._rows: dict[str, dict[str, Row]] = {}
+        self._rows: dict[str, dict[str, FileRow]] = {}
         self._records: dict[str, Record] = {}
         self._exports: dict[str, list[list[str]]] = {}
 
@@ -77,11 +77,11 @@ class Database:
     def _symbol(self, number: int) -> str:
         return self._symbols[number]
 
-    def hashes(self, project: str) -> dict[str, Row]:
+    def hashes(self, project: str) -> dict[str, FileRow]:
         """The rows of a project, by the hash of each file."""
         if project not in self._rows:
             lines = self.lines(f"{project}.files") if project in self.projects else []
-            rows = (Row(*line.split("\t")) for line in lines)
+            rows = (FileRow(*line.split("\t")) for line in lines)
             self._rows[project] = {row.sha256: row for row in rows}
         return self._rows[project]
 
@@ -186,11 +186,11 @@ def _short(sha256: str) -> str:
     return base64.b64encode(bytes.fromhex(sha256[:12])).decode()
 
 
-def _row(record: Record) -> Row:
+def _row(record: Record) -> FileRow:
     values = records.encode(record)
     del values["sha256"], values["file"]
     facts = json.dumps(values, separators=(",", ":"))
-    return Row(record.sha256, record.filename, record.metadata.version, facts)
+    return FileRow(record.sha256, record.filename, record.metadata.version, facts)
 
 
 def _grouped_exports(ordered: list[Record]) -> list[str]:

@@ -39,7 +39,7 @@ def listed(only: Collection[str] = ()) -> dict[str, list[str]]:
 
 
 @dataclass
-class Survey:
+class ProjectSurvey:
     """Surveys projects into a database, one download at a time."""
 
     database: Database

@@ -24,6 +24,7 @@ from cudaresolve.compat.torch import (
     needs_torch,
     sum_of,
     symbol_misfit,
+    toolkit_misfit,
     torch_misfit,
 )
 from cudaresolve.compat.verdict import as_dependency, distinct, from_the_system, judge
@@ -168,6 +169,8 @@ class _Assessment:
     def _torch_problems(self, package: Package) -> Iterator[Reason]:
         if package.project == framework() or package.is_managed:
             return
+        if self.torch and not package.cpu_ok:
+            yield from filter(None, [toolkit_misfit(package, self.torch)])
         if not needs_torch(package):
             yield from self._beside_conda(package)
         elif not self.torch and not self._is_accounted_for(framework()):

@@ -125,7 +125,9 @@ class Package:
         if self.rules.curated:
             return []
         for_torch = [b for b in self._used if any(map(TORCH_LIBRARY.match, b.needs))]
-        own = (b for b in self._used if b.kernels and b not in for_torch and ".cpython-" in b.name)
+        if not any(b.kernels and b not in for_torch for b in self._used):
+            return []
+        own = (b for b in self._used if b not in for_torch and ".cpython-" in b.name)
         folders = tuple(f"{binary.path.rpartition('/')[0]}/" for binary in own)
         return [b for b in for_torch if b.path.startswith(folders) and ".cpython-" not in b.name]
 
@@ -183,4 +185,5 @@ class Package:
         """Whether it builds its kernels with nvcc when it runs."""
         if self.rules.compiles is not None:
             return self.rules.compiles
-        return bool(self.contents and self.contents.compiles and not self.contents.has_kernels)
+        contents = None if self.rules.curated else self.contents
+        return bool(contents and contents.compiles and not contents.has_kernels)

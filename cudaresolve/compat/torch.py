@@ -52,6 +52,15 @@ def torch_misfit(extension: Package, torch: Package, target: Target) -> Reason |
     )
 
 
+def toolkit_misfit(package: Package, torch: Package) -> Reason | None:
+    """An environment's one toolkit follows torch, so what compiles must share torch's CUDA."""
+    own, theirs = package.cuda, torch.toolkit
+    if not (package.compiles and own and theirs) or own[0] == theirs[0]:
+        return None
+    text = f"compiles kernels for CUDA {own[0]}, but {torch} is built for CUDA {theirs[0]}"
+    return Reason(Kind.TORCH, text)
+
+
 def label_misfit(tag: Tag, torch: Package) -> Reason | None:
     """Why a wheel with this label was not built for this torch."""
     if tag.torch and tag.torch != torch.version.release[:2]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -89,6 +89,8 @@ class Release:
     version: Version
     source: Source
     load: Callable[[], list[File]] = field(repr=False)
+    upload_days: Callable[[], Iterable[str]] | None = field(default=None, repr=False)
+    """A quicker way to its files' dates than loading the files."""
 
     @cached_property
     def files(self) -> list[File]:
@@ -98,6 +100,8 @@ class Release:
     @cached_property
     def day(self) -> str | None:
         """The day on which its first file was uploaded, where its source says."""
+        if self.upload_days:
+            return min(self.upload_days(), default=None)
         return min((file.uploaded[:10] for file in self.files if file.uploaded), default=None)
 
 

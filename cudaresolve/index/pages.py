@@ -32,6 +32,7 @@ ACCEPT = (
     "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2,"
     " text/html;q=0.01"
 )
+_UPLOAD_DAY = re.compile(rb'"upload-time":\s*"(\d{4}-\d\d-\d\d)')
 _BEGUN = re.compile(rb"<html", re.IGNORECASE)
 _ENDED = re.compile(rb"</html>|\}\s*$", re.IGNORECASE)
 # A wheel, and the files after it that are alike up to the second hyphen; or else any one line.
@@ -59,6 +60,12 @@ class Page(NamedTuple):
             return [_row(entry) for entry in json.loads(b"[%b]" % texts)]
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise _invalid(self.base, error) from error
+
+
+def upload_days(runs: Sequence[Run]) -> list[str]:
+    """The days on which the files of some runs were uploaded."""
+    texts = b"".join(lz4.block.decompress(packed) for _, packed in runs)
+    return [day.decode() for day in set(_UPLOAD_DAY.findall(texts))]
 
 
 class Pages:

@@ -12,7 +12,7 @@ from urllib.parse import quote, urljoin
 from packaging.version import InvalidVersion, Version
 
 from cudaresolve.index.files import File, Release, Source, version_in
-from cudaresolve.index.pages import ACCEPT, Page, Pages, Row, Run
+from cudaresolve.index.pages import ACCEPT, Page, Pages, Row, Run, upload_days
 from cudaresolve.index.settings import is_public
 from cudaresolve.net.http import NetworkError
 
@@ -26,9 +26,10 @@ def group(project: str, source: Source, base: str, rows: Iterable[Row]) -> list[
 
 
 def _listed(project: str, source: Source, page: Page) -> list[Release]:
-    return _releases(
-        project, source, page.runs, lambda runs: _files(project, page.base, page.rows(runs))
-    )
+    def load(runs: Sequence[Run]) -> list[File]:
+        return _files(project, page.base, page.rows(runs))
+
+    return _releases(project, source, page.runs, load, upload_days)
 
 
 def _releases(
@@ -36,6 +37,7 @@ def _releases(
     source: Source,
     items: Iterable[_Named],
     load: Callable[[Sequence[_Named]], list[File]],
+    days: Callable[[Sequence[_Named]], list[str]] | None = None,
 ) -> list[Release]:
     """Items start with a file's name. They become files only for releases that are looked at."""
     spelled: dict[str | None, list[_Named]] = {}
@@ -48,7 +50,7 @@ def _releases(
         except InvalidVersion:
             continue
     return [
-        Release(project, version, source, partial(load, members))
+        Release(project, version, source, partial(load, members), days and partial(days, members))
         for version, members in by_version.items()
     ]
 

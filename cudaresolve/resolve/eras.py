@@ -107,7 +107,7 @@ class Eras:
         day = era and _after(era.day, _table()["eras"]["support"])
         return era._replace(day=day) if era and day and day < self._recent else None
 
-    @property
+    @cached_property
     def has_old_framework(self) -> bool:
         """Whether `beside` can give an era at all."""
         return bool(self.beside(set(self._pins)))

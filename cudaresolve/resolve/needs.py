@@ -19,7 +19,7 @@ from cudaresolve.compat.links import Link, Route, extends_torch, holders, links
 from cudaresolve.compat.neighbours import NUMPY_1, bounds, missing_functions
 from cudaresolve.compat.reasons import Kind, Reason
 from cudaresolve.compat.rules import Bound
-from cudaresolve.compat.torch import label_misfit, needs_torch, tie, torch_misfit
+from cudaresolve.compat.torch import label_misfit, needs_torch, tie, toolkit_misfit, torch_misfit
 from cudaresolve.dependencies import applicable, applies, mentioned, parse_requirement
 from cudaresolve.metadata import Metadata
 from cudaresolve.names import normalize
@@ -79,6 +79,9 @@ def _of_torch(build: Build, pool: Pool) -> Iterator[Need]:
         tag = tie(package)
         series = SpecifierSet(f"=={dotted(tag.torch)}.*") if tag and tag.torch else None
         yield Need(torch, test=test, why=why, within=series)
+    if package.compiles and package.cuda and not package.cpu_ok:
+        same_cuda = cache(lambda other: toolkit_misfit(package, other.package))
+        yield Need(torch, test=same_cuda, why="both use one CUDA toolkit", adds=False)
     is_stray = package.rules.torch_family and not (tie(package) or pool.is_pinned(build.name))
     if is_stray and pool.is_open and package.toolkit:
         variant = Tag(package.toolkit, exact=True)

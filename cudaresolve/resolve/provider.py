@@ -20,9 +20,10 @@ from cudaresolve.dependencies import allows_python, applicable, applies, mention
 from cudaresolve.index.files import File, Release
 from cudaresolve.metadata import Metadata
 from cudaresolve.names import normalize
+from cudaresolve.resolve import eras
 from cudaresolve.resolve import needs as making
 from cudaresolve.resolve.eras import Eras
-from cudaresolve.resolve.model import Build, Candidate, Need
+from cudaresolve.resolve.model import Build, Candidate, Era, Need
 from cudaresolve.resolve.pool import Pool
 from cudaresolve.resolve.request import Line
 from cudaresolve.target.host import Host
@@ -56,6 +57,7 @@ class Provider(AbstractProvider[Need, Candidate, str]):
         self._overrides = self._by_name(pool.request.overrides)
         self._eras = Eras(pool.request, pool.host, pool.releases)
         self._dependencies: dict[Candidate, list[Need] | Reason] = {}
+        self._eras_beside: dict[str, Era | None] = {}
         self._warmed: set[object] = set()
 
     def applies(self, line: Line) -> bool:
@@ -116,13 +118,20 @@ class Provider(AbstractProvider[Need, Candidate, str]):
         ]
         if any(need.exact for need in needs) or not self._eras.has_old_framework:
             return needs
-        newest = next(self.pool.eligible(name, [Need(name, n.specifier) for n in needs]), None)
-        file = self.pool.selection(newest).files[0] if newest else None
-        if newest and file and file.is_wheel:
-            names = mentioned(self.metadata(self.pool.build(newest, file))) - {name}
-            if era := self._eras.beside(names):
-                needs.append(Need(name, era=era, adds=False))
-        return needs
+        if eras.earliest(name, needs) or not (era := self._era_beside_framework(name)):
+            return needs
+        return [*needs, Need(name, era=era, adds=False)]
+
+    def _era_beside_framework(self, name: str) -> Era | None:
+        """The era of a project whose newest release names a framework that the user pins."""
+        if name not in self._eras_beside:
+            newest = next(self.pool.eligible(name, []), None)
+            file = self.pool.selection(newest).files[0] if newest else None
+            names: set[str] = set()
+            if newest and file and file.is_wheel:
+                names = mentioned(self.metadata(self.pool.build(newest, file))) - {name}
+            self._eras_beside[name] = self._eras.beside(names)
+        return self._eras_beside[name]
 
     def metadata(self, build: Build) -> Metadata:
         """What a build says of itself."""

@@ -134,7 +134,7 @@ def test_prebuilt_in_an_sdist_or_a_folder(index, lock, check, name):
     make_project("project", "mine")
     Path("project", name).write_bytes(FORMS[name])
     for line in ("kerns==1.0", "./project"):
-        assert_does_not_pass(lock(line, "--cache-dir", "own-cache", gpu="T4"), name)
+        assert_does_not_pass(lock(line, gpu="T4"), name)
         assert_does_not_pass(check(line), name)
 
 
