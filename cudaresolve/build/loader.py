@@ -45,8 +45,7 @@ def loader_for(package: Package, report: Report) -> GeneratedWheel | None:
     }
     tops = sorted({_top(binary) for binary in package.required if "*" not in binary.path})
     tables = {
-        "PACKAGES": tuple(f"{top}." for top in tops),
-        "MODULES": tuple(sorted(_top(b) for b in package.required if "/" not in b.path)),
+        "PACKAGES": tuple(tops),
         "LIBRARIES": (*_in_order(wanted, _holders(report.packages.values())), *shims),
         "VARIABLES": tuple(sorted(package.rules.variables.items())),
     }

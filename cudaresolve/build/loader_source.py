@@ -1,13 +1,12 @@
 """Loads CUDA libraries from NVIDIA's wheels when a package that needs them is imported.
 
-cudaresolve copies this file into a small wheel, and fills in the four tables below. It runs at
+cudaresolve copies this file into a small wheel, and fills in the three tables below. It runs at
 the start of every Python from 3.6 on, so until that import it does nothing but wait.
 """
 
 import sys
 
 PACKAGES = ()  # type: tuple[str, ...]
-MODULES = ()  # type: tuple[str, ...]
 LIBRARIES = ()  # type: tuple[str, ...]
 VARIABLES = ()  # type: tuple[tuple[str, str], ...]
 
@@ -19,8 +18,10 @@ class Loader:
         self.handles = None  # type: list[object] | None
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        """A package's own submodule shows that it is being imported, and not just looked for."""
-        if self.handles is None and (name.startswith(PACKAGES) or name in MODULES):
+        """Programs also ask whether a package is there, and that must cost them nothing."""
+        if self.handles is not None or name.partition(".")[0] not in PACKAGES:
+            return
+        if "." in name or sys._getframe(2).f_globals.get("__name__") != "importlib.util":
             self.handles = []
             set_variables()
             self.handles += filter(None, map(load, LIBRARIES))

@@ -170,9 +170,8 @@ class _Trials:
     def _python(self) -> Iterator[str]:
         """Releases that run may exist only for a newer Python. Name the oldest that has them."""
         host = self.target.host
-        gpu_packages = (
-            o.name for o in self.explanation.objections if self.pool.is_gpu_project(o.name)
-        )
+        blamed = (objection.name for objection in self.explanation.objections)
+        gpu_packages = (n for n in blamed if self.pool.is_gpu_project(n) or rules.has_gpu_builds(n))
         if not (name := next(gpu_packages, None)):
             return
         # That package alone is quick to try, so it gets its own time.

@@ -179,6 +179,14 @@ def test_a_downloader_stub_is_never_run(index, lock, ran, name, form):
     assert (result.code, "is a stub" in result.err) == (1, True), result.err
 
 
+def test_a_stub_with_many_files_and_an_unknown_name_is_never_run(index, lock):
+    files = stub_backend("nvidia_stub", "raise SystemExit('it ran')")
+    files |= {f"nvidia_stub/m{n}.py": "" for n in range(12)}
+    add_sdist(index, "unheard-of", "1.0", files)
+    result = lock("unheard-of")
+    assert (result.code, "is a stub" in result.err) == (1, True), result.err
+
+
 def test_a_placeholder_is_no_way_around_a_stub(index, lock):
     script = 'setup(description="A fake package to warn the user.")\nraise RuntimeError\n'
     for version, files in (("1.0", {"setup.py": script}), ("2.0", stub_backend("wheel_stub", ""))):

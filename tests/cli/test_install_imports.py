@@ -1,0 +1,70 @@
+"""`install` imports the user's requirements, and mends a pair of versions that disagree."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.installing import Venv, on_linux, require
+
+pytestmark = on_linux
+
+
+def publish(index, name, version, code, day, requires=()):
+    files = {f"{name}/__init__.py": code.encode()}
+    index.add(name, version, files, tag="py3-none-any", requires=requires, uploaded=f"{day}T00:00Z")
+
+
+@pytest.fixture
+def venv(index):
+    publish(index, "hub", "1", "old_name = 1", "2023-01-01")
+    publish(index, "hub", "2", "new_name = 1", "2025-01-01")
+    publish(index, "app", "1", "from hub import old_name", "2023-02-01", ["hub"])
+    return Venv("uv")
+
+
+@pytest.fixture
+def install(cli, venv):
+    def run(*flags):
+        machine = ("--gpu", "A100", "--driver", "580", "--python", venv.python)
+        return cli("install", "--installer", "uv", *machine, *flags)
+
+    return run
+
+
+def test_the_version_that_the_dates_point_to_is_tried_and_kept(install, venv):
+    require("app")
+    result = install()
+    assert result.code == 0, result.err
+    assert venv.installed()["hub"].version == "1"
+    assert "hub==1 " in Path("requirements.lock").read_text()
+    again = install()
+    assert (again.code, "trying" in again.err) == (0, False)
+
+
+def test_where_nothing_works_the_two_packages_are_named(install):
+    require("app", "hub==2")
+    result = install()
+    assert result.code == 1
+    assert "app 1 and hub 2 disagree" in result.err
+    assert install("--no-verify").code == 0
+
+
+def test_relax_lets_the_users_own_pin_move(install, venv):
+    require("app", "hub==2")
+    assert install("--relax").code == 0
+    assert venv.installed()["hub"].version == "1"
+    assert Path("requirements.txt").read_text() == "app\nhub==2\n"
+
+
+def test_having_no_gpu_is_no_failure(index, install):
+    publish(index, "eager", "1", "raise OSError('libcuda.so.1: cannot open')", "2025-01-01")
+    require("eager")
+    assert install().code == 0
+
+
+def test_doctor_imports_on_request_alone(cli, venv):
+    venv.install("app")
+    doctor = ("doctor", "--python", venv.python, "--gpu", "A100", "--driver", "580")
+    assert cli(*doctor).code == 0
+    result = cli(*doctor, "--imports")
+    assert (result.code, "app 1 and hub 2 disagree" in result.out) == (1, True)

@@ -1,0 +1,54 @@
+"""After a lock's own `install:` line, a package finds NVIDIA's wheels with no variable or call."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tests.installing import A100, TAG, Venv, on_linux, require, run
+
+pytestmark = on_linux
+
+LOADS = b"import ctypes; ctypes.CDLL('libcudart.so.12')"
+MAPPED = "print('libcudart' in open('/proc/self/maps').read())"
+
+
+@pytest.fixture
+def locked(index, cli):
+    runtime = {"nvidia/cuda_runtime/lib/libcudart.so.12": "cudart12.so"}
+    index.add("nvidia-cuda-runtime-cu12", "12.0", runtime, tag=TAG)
+    files = {"linker/__init__.py": LOADS, "linker/k.so": "links_cudart.so"}
+    index.add("linker", "1", files, tag=TAG)
+    require("linker")
+    assert cli("lock", *A100).code == 0
+    line = re.search(r"# install: pip install (.*)", Path("requirements.lock").read_text())
+    return shlex.split(line[1])
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_the_library_is_loaded_by_the_import_and_by_nothing_else(locked, installer):
+    venv = Venv(installer)
+    venv.install(*locked)
+    imported = run(venv.python, "-c", f"import linker; {MAPPED}")
+    assert imported.stdout == "True\n", imported.stderr
+    asking = f"import importlib.util as u; assert u.find_spec('linker'); {MAPPED}"
+    assert run(venv.python, "-c", asking).stdout == "False\n"
+
+
+def test_without_the_loader_the_import_and_doctor_both_fail(locked, cli):
+    venv = Venv("uv")
+    venv.install("linker", "nvidia-cuda-runtime-cu12")
+    assert "libcudart.so.12" in run(venv.python, "-c", "import linker").stderr
+    doctor = ("doctor", "--python", venv.python, "--gpu", "A100", "--driver", "580")
+    assert cli(*doctor).code == 1
+    venv.install(*locked)
+    assert cli(*doctor).code == 0
+
+
+def test_the_same_lock_gets_the_same_loader(locked, cli):
+    (wheel,) = Path("cudaresolve-files").iterdir()
+    before = wheel.read_bytes()
+    wheel.unlink()
+    assert cli("lock", *A100, "--cache-dir", "../other").code == 0
+    assert wheel.read_bytes() == before

@@ -1,0 +1,78 @@
+"""What an old pin leaves unbounded comes from its own time, and `--relax` changes little."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support import HOST
+
+
+def on(day):
+    return {"uploaded": f"{day}T00:00:00Z"}
+
+
+@pytest.fixture
+def aged(index):
+    index.add("app", "1", requires=["hub", "certifi"], **on("2023-06-01"))
+    index.add("app", "2", requires=["hub"], **on("2023-09-01"))
+    for name in ("hub", "certifi"):
+        index.add(name, "1", **on("2023-01-01"))
+        index.add(name, "2", **on("2024-06-01"))
+        index.add(name, "3", **on("2025-06-01"))
+
+
+def test_an_old_pin_gets_the_releases_of_its_era_but_todays_certificates(aged, lock):
+    result = lock("app==1")
+    assert result.pins == {"app": "1", "hub": "1", "certifi": "3"}
+    assert "hub: taken from the time of your old pins" in result.err
+    assert lock("app==1", "--resolution", "newest").pins["hub"] == "3"
+
+
+def test_an_era_never_causes_a_refusal(aged, lock):
+    assert lock("app==1 hub>1").pins["hub"] == "2"
+
+
+def test_without_an_old_pin_the_newest_is_taken(aged, lock):
+    assert lock("app").pins == {"app": "2", "hub": "3"}
+
+
+def test_a_requirement_that_holds_only_beside_a_third_package(index, lock):
+    for name, version in [("deepface", "0.0.93"), ("tf-keras", "2.16.0")]:
+        index.add(name, version)
+    index.add("tensorflow", "2.16.1")
+    index.add("tensorflow", "2.15.0")
+    assert "tf-keras" in lock("deepface tensorflow", gpu="none").pins
+    assert "tf-keras" not in lock("deepface tensorflow<2.16", gpu="none").pins
+
+
+def test_relax_moves_the_fewest_lines_by_the_least(index, lock):
+    for version, kernels in (("1", "sm80.so"), ("2", "torch_cu12.so"), ("3", "torch_cu12.so")):
+        index.add("kerns", version, {"kerns/k.so": kernels}, requires=["nvidia-cuda-runtime-cu12"])
+    index.add_torch("2.10.0", 12)
+    index.add("other", "1")
+    index.add("other", "2")
+    assert lock("kerns==1 other==1", gpu="RTX 5090").code == 1
+    result = lock("kerns==1 other==1", "--relax", gpu="RTX 5090")
+    assert (result.pins["kerns"], result.pins["other"]) == ("2", "1")
+    assert "-kerns==1\n  +kerns==2" in result.err and "-other" not in result.err
+
+
+def test_relax_steps_past_a_release_that_is_missing_or_invalid(index, lock):
+    index.add("lib", "1", requires=["dep>=1.*"])
+    index.add("lib", "2")
+    assert lock("lib==1", "--relax").pins == {"lib": "2"}
+    assert lock("lib==3", "--relax").pins == {"lib": "2"}
+
+
+def test_an_unchanged_lock_needs_no_index(aged, index, cli):
+    Path("requirements.txt").write_text("app\n")
+    flags = ("--gpu", "A100", "--driver", "580", *HOST)
+    assert cli("lock", *flags).code == 0
+    index.requests.clear()
+    empty = ("--cache-dir", "../empty")
+    for command in (["lock"], ["lock", "--check"], ["check"]):
+        assert cli(*command, *flags, *empty).code == 0
+    assert not index.requests
+    lock = Path("requirements.lock")
+    lock.write_text(lock.read_text().replace("hub==3", "hub==9"))
+    assert cli("check", *flags, *empty).code == 3
