@@ -117,6 +117,11 @@ class Project:
         ]
         return [self.line(text) for texts in lists for text in texts if isinstance(text, str)]
 
+    def only_pinned(self) -> set[str]:
+        """The projects that a lock's lines name, and that none of the user's own does."""
+        added = filter(None, map(uv_marks.PINNED.match, self._rows))
+        return {normalize(found[1]) for found in added} - {line.name for line in self.declared()}
+
     def requirements(self, extras: Iterable[str]) -> Iterator[Line]:
         """The project's own lines, and those of these extras."""
         yield from self._lines(self._part(self.table, "dependencies", list), ())

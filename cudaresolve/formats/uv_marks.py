@@ -12,6 +12,7 @@ MARK = "  # cudaresolve"
 """It ends each line of ours. Such a line is a whole item of a list, or part of a whole table."""
 END = "# end of cudaresolve's uv settings"
 BLOCK = re.compile(rf"^# cudaresolve uv settings, .*?^{END}\r?$\n?", re.MULTILINE | re.DOTALL)
+PINNED = re.compile(r'\s*"([\w.-]+)==.*\s# cudaresolve\s*$')
 _MARKED = re.compile(r"^.*\S[ \t]+# cudaresolve[ \t]*$\n?", re.MULTILINE)
 
 

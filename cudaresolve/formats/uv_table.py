@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from cudaresolve.dependencies import applies
+from cudaresolve.dependencies import applicable, applies
 from cudaresolve.errors import InputError
 from cudaresolve.files import FileKind
 from cudaresolve.formats import requirements_lock, uv_marks, uv_merge
@@ -92,6 +92,8 @@ class _Entries:
         return (*table, next(spelled, name))
 
     def pin(self, pin: Pin, part: Part, extra: str | None) -> None:
+        if extra and _is_implied(pin, part.lock) and not self._source(pin, part.steering):
+            return  # In an extra it would count as a package that the user has asked for.
         key = self.named(_EXTRAS, extra) if extra else _CONSTRAINTS
         self.add(key, f"{pin.name}=={pin.version}; {part.marker}")
         if extra and pin.name in {normalize(Requirement(o).name) for o in part.steering.overrides}:
@@ -171,6 +173,15 @@ def _entries(parts: Sequence[Part], document: Mapping[str, Any], filename: str) 
     entries.add((*_UV, "override-dependencies"), *overrides)
     entries.add((*_UV, "exclude-dependencies"), *_shared(parts, "without", "without"))
     return entries
+
+
+def _is_implied(pin: Pin, lock: Lock) -> bool:
+    """Whether a package that leads to this one already requires exactly this version."""
+    parents = filter(None, (lock[name].metadata for name in pin.via if name in lock))
+    needs = (need for parent in parents for need in applicable(parent, lock.target.host.markers))
+    return not pin.is_requested and any(
+        normalize(need.name) == pin.name and need.specifier == f"=={pin.version}" for need in needs
+    )
 
 
 def _is_in(pin: Pin, lock: Lock) -> bool:

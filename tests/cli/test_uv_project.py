@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from cudaresolve.files import read_toml
+from cudaresolve.formats.input_project import Project
 from tests.installing import TAG, add_kernels, on_linux, uv
 from tests.support import Index
 
@@ -93,6 +94,7 @@ def test_two_gpus_and_a_mac_share_one_project(fleet, cli):
     assert synced("serve", "serve")["torch"] == "2.16.0"
     assert synced("laptop") == {"app": "1.0", "torch": "2.7.0"}
     assert "torch" in synced("office")
+    assert {"torch", "app"} & Project("pyproject.toml").only_pinned() == {"torch"}
     assert "install: uv sync --extra serve" in text and "\nenvironments" not in text
     result = cli("check", "uv.lock", "--json")
     assert result.code == 0, result.out + result.err
@@ -229,3 +231,14 @@ def test_a_mac_gets_a_requirements_lock_beside_the_gpus(fleet, cli):
     assert cli("lock").code == 0
     assert "torch==2.16.0" in Path("requirements.laptop.lock").read_text()
     assert "nvidia" not in Path("requirements.laptop.lock").read_text()
+
+
+def test_an_extra_leaves_out_what_its_other_pins_settle(fleet, cli):
+    for version, torch in (("1.1", "2.7.0"), ("2.0", "2.16.0")):
+        fleet.add("app", version, requires=[f"torch=={torch}"])
+    own = f'[[tool.uv.index]]\nurl = "{fleet.url}"\ndefault = true\n'
+    Path("pyproject.toml").write_text(PROJECT + own + TARGETS)
+    locked(cli)
+    assert "torch" not in str(read_toml("pyproject.toml")["project"]["optional-dependencies"])
+    assert synced("train", "train")["torch"] == "2.7.0"
+    assert synced("serve", "serve")["torch"] == "2.16.0"
