@@ -162,6 +162,13 @@ class Order:
 
     def command(self, target: Target, settings: Settings, *last: str) -> str:
         """The `lock` command that gives the same lock on any machine. It holds no credentials."""
+        words = [word for flag in self.flags(settings) for word in flag]
+        named = shlex.join(map(without_credentials, [*self.files, *self.requirements]))
+        parts = ["cudaresolve lock", named, target.flags(), shlex.join([*words, *last])]
+        return " ".join(filter(None, parts))
+
+    def flags(self, settings: Settings) -> list[tuple[str, ...]]:
+        """Each flag for its sources and its policy, with any value."""
         index = settings.index
         given: dict[str, Sequence[str] | bool] = {
             "index-url": [index.index_url] if index.index_url else [],
@@ -187,17 +194,13 @@ class Order:
             "resolution": [self.resolution] if self.resolution else [],
             "relax": self.relax,
         }
-        words = []
+        found: list[tuple[str, ...]] = []
         for flag, values in given.items():
             if isinstance(values, bool):
-                words += [f"--{flag}"] if values else []
+                found += [(f"--{flag}",)] if values else []
             else:
-                words += [
-                    word for value in values for word in (f"--{flag}", without_credentials(value))
-                ]
-        named = shlex.join(map(without_credentials, [*self.files, *self.requirements]))
-        parts = ["cudaresolve lock", named, target.flags(), shlex.join([*words, *last])]
-        return " ".join(filter(None, parts))
+                found += [(f"--{flag}", without_credentials(value)) for value in values]
+        return found
 
 
 def fetcher(settings: Settings) -> Fetch:

@@ -245,9 +245,14 @@ def _command(cases: Sequence[_Case], place: Destination) -> str:
     if not first.member.name:
         return first.member.order.command(first.target, first.member.settings, *place.flags())
     chosen = (word for case in cases for word in ("--target", str(case.member.name)))
-    is_shared = all(case.member.order.files == first.member.order.files for case in cases)
-    files = [bare(f) for f in first.member.order.files if is_shared and f != place.filename]
-    return shlex.join(["cudaresolve", "lock", *files, *chosen, *place.flags()])
+    # What only some targets have stands in their own tables.
+    orders = [case.member.order for case in cases]
+    one, *others = ([*order.files, *order.requirements] for order in orders)
+    named = [bare(word) for word in one] if all(one == other for other in others) else []
+    own, *rest = (case.member.order.flags(case.member.settings) for case in cases)
+    flags = (word for flag in own if all(flag in other for other in rest) for word in flag)
+    named = [] if named == [place.filename] else named
+    return shlex.join(["cudaresolve", "lock", *named, *chosen, *flags, *place.flags()])
 
 
 def _styled(text: str, path: str) -> str:

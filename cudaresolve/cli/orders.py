@@ -133,6 +133,7 @@ def named_for_check(args: argparse.Namespace) -> list[Job]:
     chosen = named_targets.names() if words is None else list(map(named_targets.find, words))
     if not all(chosen):
         return []
+    args = argparse.Namespace(**vars(args), format="uv")
     named = (_job(args, name, alone=False) for name in dict.fromkeys(chosen))
     return [job for job in named if not job.order.is_for_conda]
 

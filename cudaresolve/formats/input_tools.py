@@ -18,7 +18,10 @@ def read_project(inputs: Inputs, name: str, wanted: Wanted, as_uv: bool) -> bool
     if wanted.itself and not inputs.python.file:
         inputs.python = python_of(project)
     is_uv = as_uv or root is not project or _shows_uv(project)
-    is_poetry = project.tool("poetry") and not (is_uv and project.is_static)
+    # A project that has moved to another tool may have left Poetry's tables behind.
+    backend = part(project.document, "build-system", dict, name).get("build-backend", "poetry")
+    has_moved = project.is_static and (is_uv or "poetry" not in str(backend))
+    is_poetry = project.tool("poetry") and not has_moved
     if is_poetry and (poetry := Poetry(project, inputs)).states_requirements:
         poetry.read(wanted)
         return True

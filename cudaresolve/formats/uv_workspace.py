@@ -8,12 +8,13 @@ from pathlib import Path
 
 from cudaresolve.errors import InputError
 from cudaresolve.formats.input_project import Project, part
+from cudaresolve.formats.places import relative
 
 
 def project_in(folder: Path) -> Project | None:
     """The project in a folder, if that has a pyproject.toml."""
     path = folder / "pyproject.toml"
-    return Project(os.path.relpath(path)) if os.path.isfile(path) else None
+    return Project(relative(path, Path.cwd())) if os.path.isfile(path) else None
 
 
 def _folders(root: Project) -> list[Path]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import sys
 from pathlib import Path
 
@@ -104,6 +105,7 @@ def test_two_gpus_and_a_mac_share_one_project(fleet, cli):
 
 def test_check_names_the_target_that_plain_uv_fails(fleet, cli):
     synced("train")
+    Path("environment.yml").write_text("dependencies: []\n")
     result = cli("check", "uv.lock", "--no-fix")
     assert result.code == 1
     assert "Target train:\nuv.lock does not run on A100" in result.out
@@ -205,6 +207,13 @@ def test_what_no_requirement_states_is_added(fleet, cli):
     fleet.add("app", "2.0", {"app/_C.so": "extension_cu12.so"}, tag=TAG)
     assert locked(cli, "--target", "train") == locked(cli, "--target", "train")
     assert synced("train")["torch"] == "2.8.0"
+
+
+def test_the_remake_line_gives_the_same_file(fleet, cli):
+    text = locked(cli, "--resolution", "newest")
+    words = shlex.split(re.search("# remake: cudaresolve (.*)", text)[1])
+    assert "newest" in words and cli(*words).code == 0
+    assert Path("pyproject.toml").read_text() == text
 
 
 def test_leaving_out_a_target_is_reported(fleet, cli):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import sys
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 
 from cudaresolve.files import read_toml
 from cudaresolve.formats import poetry_versions
-from tests.installing import commit, make_project, needs_git, uv
+from tests.installing import HERE, Venv, commit, make_project, needs_git, on_linux, uv
 from tests.support import HOST, Index
 
 HEAD = '[project]\nname = "demo"\nversion = "0"\n'
@@ -81,6 +82,16 @@ def test_the_lock_is_what_uv_itself_takes(index, private, run, case):
     index.add("plain", "3.0", uploaded="2999-01-01T00:00:00Z")
     ours = versions(run(HEAD + AS_UV[case].replace("PRIVATE", private.url)))
     assert ours == as_uv_has_it()
+
+
+@on_linux
+@pytest.mark.parametrize("case", ["explicit", "first-index", "workspace"])
+def test_pip_installs_such_a_lock_from_the_same_sources(private, run, case):
+    make_project("libs/utils", "utils", "0.1", requires=["more"])
+    make_project("libs/app", "app", "0.2", requires=["utils"])
+    ours = versions(run(HEAD + AS_UV[case].replace("PRIVATE", private.url), host=HERE))
+    command = re.search("install: pip install (.*)", Path("requirements.lock").read_text())[1]
+    assert Venv("pip").install(*shlex.split(command)) == ours
 
 
 def test_a_source_holds_under_its_marker_and_its_extra(private, run):
@@ -200,6 +211,8 @@ def test_poetrys_table_adds_sources_to_the_standard_one(private, run):
     source = POETRY[POETRY.index("[[") :].replace("PRIVATE", private.url)
     text = HEAD + BOTH + '[tool.poetry.dependencies]\nutils = { source = "ours" }\n' + source
     assert versions(run(text)) == {"utils": "1.0", "plain": "2.0"}
+    moved = '[build-system]\nbuild-backend = "hatchling.build"\n'
+    assert versions(run(text + moved))["utils"] == "9.0"
 
 
 @pytest.mark.parametrize(
