@@ -259,10 +259,7 @@ class _CondaCheck(_Check):
         """Search for a fix, where one of conda's own packages fails."""
         from cudaresolve.api import conda
 
-        failing = report.having(Status.FAILS)
-        return (
-            conda.find_fix(report, base, workspace) if any(p.is_managed for p in failing) else None
-        )
+        return conda.find_fix(report, base, workspace, self.located)
 
     def outputs(self, fix: Fix, path: str) -> list[Output]:
         """The fix is a conda lock, of the kind that the name of `path` calls for."""

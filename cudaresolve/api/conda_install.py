@@ -44,12 +44,11 @@ class CondaInstall(Install):
         here = Declaration(python_version=ANY_PYTHON).host()
         self.machines = [for_host(d, here, prefix) for d in declarations(self.machines)]
         made, self.before = self._draft(), {}
-        changes = [f"{pin.package} is added" for pin in made.lock.pins]
         result = InstallResult(
             made,
             prefix,
-            changes=changes,
-            download=sum(p.files[0].size or 0 for p in made.lock.pins),
+            changes=list(creating.changes(prefix, made.lock)),
+            download=sum(p.files[0].size or 0 for p in creating.to_fetch(prefix, made.lock)),
         )
         if self.manner.dry_run:
             return result

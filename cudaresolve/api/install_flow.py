@@ -12,6 +12,7 @@ from cudaresolve.api.drafts import Draft
 from cudaresolve.api.fitting import for_environment
 from cudaresolve.api.locking import check_moved, draft
 from cudaresolve.api.order import Order
+from cudaresolve.api.requesting import moved
 from cudaresolve.api.targets import Machines, declarations
 from cudaresolve.audit.installed.environment import Environment, of_python
 from cudaresolve.audit.installed.imports import ImportFailure, try_imports
@@ -127,7 +128,8 @@ class Install:
             if not self.order.upgrade:
                 # The hook is made here, so no index is to be asked about its name.
                 present = {name: one for name, one in self.before.items() if name != hook.NAME}
-                request = keeping.keeping(request, present, target, workspace)
+                moving = [line.name for line in moved(self.order)]
+                request = keeping.keeping(request, present, target, workspace, moving)
             lines = (*self.learned, *extra)
             return (
                 replace(request, requirements=(*request.requirements, *lines)) if lines else request

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -163,8 +162,7 @@ def _build_limits(solution: Solution, pins: list[Pin]) -> Iterator[str]:
     for pin in (pin for pin in pins if not (pin.files[0].is_wheel or pin.to_build)):
         build = solution.builds[pin.name]
         info = solution.pool.catalog.source_info(pin.name, build.file)
-        capped = (text for text in info.build_requires if re.search("<|==", text.partition(";")[0]))
-        bounded = {normalize(re.split(r"[^\w.-]", text)[0]) for text in capped}
+        bounded = tools.capped(info.build_requires)
         for bound in tools.limits(build.release, solution.request.policy, info.imports):
             if normalize(parse_requirement(bound.text).name) not in bounded:
                 yield bound.text

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from packaging.version import Version
 
 from cudaresolve.catalog.catalog import PLAIN, Evidence, Facts
 from cudaresolve.compat import rules
@@ -30,8 +32,13 @@ STUB = Reason(
     "is a stub that downloads its real wheel as it is installed",
     ("its hash would not cover that wheel, which only its vendor's index has",),
 )
+
+
 # A package keeps what it has worked out about itself, and each search would ask the same again.
-_package = lru_cache(maxsize=4096)(Package)
+@lru_cache(maxsize=4096)
+def _package(name: str, version: str, *rest: Any) -> Package:
+    """The version comes as text, since ``1`` and ``1.0`` are equal and yet differ in a lock."""
+    return Package(name, Version(version), *rest)
 
 
 class Rejected(NamedTuple):
@@ -178,7 +185,13 @@ class Pool(Offers):
             contents = None
         waived = name in self.policy.cpu_ok
         package = _package(
-            name, release.version, self.host.platform, contents, waived, None, variant_of(release)
+            name,
+            str(release.version),
+            self.host.platform,
+            contents,
+            waived,
+            None,
+            variant_of(release),
         )
         given = self._hashes.get(name)
         sha256 = file.sha256 or (facts.record.sha256 if facts and facts.record else None)

@@ -62,12 +62,17 @@ def solve(request: Request, target: Target, workspace: Workspace) -> Solution:
                 raise
             request = request.with_tactics(lost=lost)
         except ImpossibleError as error:
-            wishes = (d for d in demands_in(error.cause) if d.need.is_wish)
-            if not (
-                in_the_way := {wish_key(d.need, d.parent) for d in wishes} - request.tactics.dropped
-            ):
+            if not (in_the_way := _wishes_behind(error) - request.tactics.dropped):
                 raise
             request = request.with_tactics(dropped=request.tactics.dropped | in_the_way)
+
+
+def _wishes_behind(error: ImpossibleError) -> set[str]:
+    """The wishes that a failure may rest on. Its cause does not list the request's own."""
+    demands = list(demands_in(error.cause))
+    own = (need for d in demands for need in error.provider.constraints(d.need.name))
+    keys = {wish_key(need, None) for need in own if need.is_wish}
+    return keys | {wish_key(d.need, d.parent) for d in demands if d.need.is_wish}
 
 
 def _wheels_wanted(solution: Solution) -> set[tuple[str, str]]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterable
 
 from packaging.requirements import InvalidRequirement, Requirement
 
@@ -10,6 +11,7 @@ from cudaresolve import data
 from cudaresolve.build.backend import BuildError
 from cudaresolve.compat.rules import Bound, holds_for
 from cudaresolve.index.files import Release
+from cudaresolve.names import normalize
 from cudaresolve.resolve.request import Line, Policy, Request
 from cudaresolve.target.declare import Declaration
 from cudaresolve.target.model import NO_GPU, Target
@@ -30,6 +32,12 @@ def limits(source: Release, policy: Policy, imports: Collection[str] | None = No
     return found
 
 
+def capped(requirements: Iterable[str]) -> set[str]:
+    """The tools on which a source puts an upper bound itself. Its own bound stands."""
+    texts = (text for text in requirements if re.search("<|==", text.partition(";")[0]))
+    return {normalize(re.split(r"[^\w.-]", text)[0]) for text in texts}
+
+
 def request_for(
     request: Request, source: Release, wanted: Collection[str], python: str
 ) -> tuple[Request, Target]:
@@ -47,7 +55,7 @@ def request_for(
         newest=True,
     )
     wishes = tuple(Line(Requirement(bound.text), where) for bound in limits(source, outer))
-    asked = {line.name for line in lines if line.requirement.specifier}
+    asked = capped(wanted)
     constraints = (*request.build_constraints, *(w for w in wishes if w.name not in asked))
     target = Declaration((NO_GPU,), python_version=python).target()
     return Request(lines, constraints, policy=policy), target

@@ -62,6 +62,17 @@ def test_having_no_gpu_is_no_failure(index, install):
     assert install().code == 0
 
 
+def test_nor_is_a_library_that_a_package_could_not_load_without_a_driver(index, install):
+    code = (
+        "print('cannot load libops.so: libcuda.so.1 is absent', flush=True)\n"
+        "raise ImportError('libops.so: cannot open shared object file')"
+    )
+    files = {"ops/__init__.py": code.encode(), "ops/libops.so": "plain.so"}
+    index.add("ops", "1", files, tag="py3-none-any")
+    require("ops")
+    assert install().code == 0
+
+
 def test_doctor_imports_on_request_alone(cli, venv):
     venv.install("app")
     doctor = ("doctor", "--python", venv.python, "--gpu", "A100", "--driver", "580")

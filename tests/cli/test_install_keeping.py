@@ -61,6 +61,13 @@ def put_vendors_torch(venv):
     Path("..", name).unlink()
 
 
+def put_torch(venv, is_offered):
+    if is_offered:
+        venv.install("torch==2.8.0")
+    else:
+        put_vendors_torch(venv)
+
+
 @both
 def test_names_are_taken_as_pip_takes_them(index, venv, install, installer):
     for version in ("0.8", "0.9", "1.0"):
@@ -87,6 +94,21 @@ def test_a_torch_that_no_index_offers_stays(venv, install, installer):
     install("peft", installer=installer)
     assert versions(venv) == {"peft": "1.0", "torch": "2.7.1+cu126", RUNTIME: "12.0"}
     assert torch_file(venv) == before
+
+
+@pytest.mark.parametrize("is_offered", [True, False])
+def test_a_torch_that_does_not_run_is_replaced(venv, install, is_offered):
+    put_torch(venv, is_offered)
+    install("peft", gpu="GTX 1080 Ti")
+    assert versions(venv)["torch"] == "2.5.1"
+
+
+@pytest.mark.parametrize("words", [["torch>=2.10"], ["peft", "-U"], ["peft", "-P", "torch"]])
+@pytest.mark.parametrize("is_offered", [True, False])
+def test_torch_moves_when_asked(venv, install, words, is_offered):
+    put_torch(venv, is_offered)
+    install(*words)
+    assert versions(venv)["torch"] == "2.10.0"
 
 
 def test_plain_packages_stay_where_they_fit(index, venv, install):
@@ -137,3 +159,11 @@ def test_a_refusal_removes_nothing(venv, install):
     before = venv.install("torch==2.8.0")
     install("torch==2.10.0", "--sync", gpu="GTX 1080 Ti", code=1)
     assert versions(venv) == before
+
+
+@pytest.mark.parametrize("is_offered", [True, False])
+def test_torch_moves_where_every_release_needs_another(index, venv, install, is_offered):
+    put_torch(venv, is_offered)
+    index.add("engine", "1.0", requires=["torch==2.10.0"])
+    assert "engine 1.0 is added" in install("engine")["environment_changes"]
+    assert versions(venv)["torch"] == "2.10.0"

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tests.index.making import add_sdist, pkg_info
+from tests.index.making import add_sdist, dynamic, pkg_info
 
 
 def add_old_source(index, script):
@@ -21,3 +21,11 @@ def test_any_other_source_needs_no_second_file(index, lock):
     result = lock("tool")
     assert result.pins == {"tool": "1.0"}
     assert not Path("cudaresolve-files").exists()
+
+
+def test_the_bound_also_holds_for_a_metadata_build_whose_tools_have_only_a_floor(index, lock):
+    index.add("setuptools", "81", {"pkg_resources.py": b""}, tag="py3-none-any")
+    index.add("setuptools", "82")
+    files = dynamic("tool", action="import pkg_resources", tools=["setuptools>=40.8.0"])
+    add_sdist(index, "tool", "1.0", files)
+    assert lock("tool").pins == {"tool": "1.0"}

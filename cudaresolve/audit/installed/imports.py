@@ -62,11 +62,12 @@ def try_imports(
     failures: list[ImportFailure] = []
     with progress.doing(f"importing {counted(len(trials), 'package')}"):
         while trials:
-            results, ending = _run(python, trials)
+            results, done = _run(python, trials)
+            ending = _ending(done)
             for project, chain in results.items():
                 if chain == "started":
                     failures.append(ImportFailure(project, ending))
-                elif chain and not _is_the_machine(chain):
+                elif chain and not _is_the_machine(chain, done.text, installed):
                     failures.append(_blame(project, chain, installed))
             if not results:
                 raise UnfinishedError(f"{python} cannot try any import", details=[ending])
@@ -95,7 +96,7 @@ def _first_uses(module: str, installed: Mapping[str, Distribution]) -> list[str]
     return [row["code"] for row in rows if row["module"] == module and row["with"] in installed]
 
 
-def _run(python: Path, trials: Sequence[object]) -> tuple[dict[str, Any], str]:
+def _run(python: Path, trials: Sequence[object]) -> tuple[dict[str, Any], process.Finished]:
     """Each project that was reached with its outcome, and how the process ended."""
     with tempfile.TemporaryDirectory(prefix="cudaresolve-", ignore_cleanup_errors=True) as folder:
         plan, report = Path(folder, "trials.json"), Path(folder, "report.json")
@@ -104,17 +105,29 @@ def _run(python: Path, trials: Sequence[object]) -> tuple[dict[str, Any], str]:
         script = Path(__file__).with_name("import_child.py")
         done = process.run([python, script, plan, report], cwd=folder, timeout=TIMEOUT)
         results = dict(map(json.loads, report.read_text("utf-8").splitlines()))
+    return results, done
+
+
+def _ending(done: process.Finished) -> str:
     last = done.errors.strip().rpartition("\n")[2][:300]
     if done.code and done.code < 0:
-        return results, f"Python was ended by signal {-done.code}" + (
-            f" after: {last}" if last else ""
-        )
-    return results, last or f"Python ended with exit code {done.code}"
+        after = f" after: {last}" if last else ""
+        return f"Python was ended by signal {-done.code}{after}"
+    return last or f"Python ended with exit code {done.code}"
 
 
-def _is_the_machine(chain: Sequence[Mapping[str, Any]]) -> bool:
+def _is_the_machine(
+    chain: Sequence[Mapping[str, Any]], printed: str, installed: Mapping[str, Distribution]
+) -> bool:
+    """A package may only print why its own library did not load, and then fail for lack of it."""
     lacks = data.table("imports")["machine"]["lacks"]
-    return any(re.search(lacks, link["text"]) for link in chain)
+    if any(re.search(lacks, link["text"]) for link in chain):
+        return True
+    unloaded = re.search(r"([\w.+-]+): cannot open shared object", chain[0]["text"])
+    if not unloaded:
+        return False
+    is_held = any(path.endswith(f"/{unloaded[1]}") for d in installed.values() for path in d.files)
+    return is_held and bool(re.search(rf"{re.escape(unloaded[1])}.*(?:{lacks})", printed))
 
 
 def _blame(
