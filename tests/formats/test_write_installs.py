@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+from packaging.markers import Marker
 from packaging.version import Version
 
 import cudaresolve
@@ -208,9 +209,14 @@ PROJECT = '# Mine.\n[project]\nname = "demo"\nversion = "0"\ndependencies = ["ap
 
 
 def uv_locked():
+    """What uv locks for this machine. Other systems stay open, and may get other versions."""
     done = uv("lock", "--python", sys.executable, "--no-python-downloads")
     assert done.returncode == 0, done.stderr
-    return {package["name"]: package for package in read_toml(Path("uv.lock"))["package"]}
+    return {
+        package["name"]: package
+        for package in read_toml(Path("uv.lock"))["package"]
+        if any(Marker(m).evaluate() for m in package.get("resolution-markers", ["os_name != ''"]))
+    }
 
 
 @pytest.mark.parametrize("flag", ["--extra-index-url", "--find-links"])
