@@ -10,6 +10,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
@@ -97,13 +98,29 @@ class Relaxer:
                 if twins := spare_twin(explanation, error.provider.pool):
                     without = self._request.policy.without | {twins[0]}
                     self._request = self._request.with_policy(without=without)
-                elif suspects := self._suspects(error, explanation, freed):
-                    freed.append(self._best_to_free(suspects, freed))
-                else:
+                    continue
+                suspects = self._suspects(error, explanation, freed)
+                if not suspects:
                     raise
+                if suspects[0] != explanation.blamed and self._is_hopeless(explanation):
+                    raise
+                freed.append(self._best_to_free(suspects, freed))
         for name in freed[:-1]:
             solution = self._without_freeing(name, solution)
         return solution, tuple(self._changes(solution))
+
+    def _is_hopeless(self, explanation: Explanation) -> bool:
+        """Whether the GPU package at fault has no release that runs, so that no change can help."""
+        name = explanation.blamed
+        is_needed = name == rules.framework() or name in (line.name for line in self._lines)
+        if not (is_needed and self._pool.is_gpu_project(name)) or name in self._request.direct:
+            return False
+        alone = Request((Line(Requirement(name)),), policy=self._request.policy)
+        try:
+            solve(alone.with_tactics(is_trial=True), self._target, self._workspace)
+        except (ImpossibleError, UnfinishedError) as error:
+            return isinstance(error, ImpossibleError)
+        return False
 
     def _suspects(
         self, error: ImpossibleError, explanation: Explanation, freed: list[str]

@@ -50,6 +50,11 @@ class Explanation:
     demands: list[Demand] = field(default_factory=list)
 
     @property
+    def blamed(self) -> str:
+        """The project that its first objection is about, if it has one."""
+        return self.objections[0].name if self.objections else ""
+
+    @property
     def lines(self) -> list[Line]:
         """The user's lines that the failure goes back to."""
         lines = (demand.chain()[0].need.line for demand in self.demands)

@@ -131,15 +131,18 @@ def _likely(build: Build, metadata: Metadata, pool: Pool) -> Iterator[Need]:
         numpy = parse_requirement(NUMPY_1.text)
         why = "it was built before NumPy 2"
         yield Need(numpy.name, numpy.specifier, why=why, adds=False, is_wish=True)
-    # An extra that bears a project's name says which releases of that project it works with.
+    # An extra that bears a project's name gives the oldest release that it works with.
+    # Its upper bound mostly marks what had not been tested yet.
     for name in names.intersection(
         map(normalize, metadata.extras), data.table("eras")["eras"]["hosts"]
     ):
         with suppress(ValueError):
             for requirement in applicable(metadata, pool.host.markers, name):
-                if normalize(requirement.name) == name and requirement.specifier:
+                floors = (str(s) for s in requirement.specifier if s.operator in (">", ">="))
+                floor = SpecifierSet(",".join(floors))
+                if normalize(requirement.name) == name and floor:
                     why = f"its {name} extra says so"
-                    yield Need(name, requirement.specifier, why=why, adds=False, is_wish=True)
+                    yield Need(name, floor, why=why, adds=False, is_wish=True)
 
 
 def _is_for_numpy_1(build: Build, pool: Pool) -> bool:

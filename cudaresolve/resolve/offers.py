@@ -204,6 +204,8 @@ class Offers:
             file = self.selection(release).files[0]
             if not file.is_wheel and newer_wheel and not self._may_fall_back(release, newer_wheel):
                 continue
+            if not file.is_wheel and Tier.SOURCE in later and not self._is_recent(release):
+                continue  # It only predates the wheels that its successors have for other targets.
             has_usual = True
             # A vendor's wheel fits one torch, so it does not stand in for the source.
             if file.is_wheel and not read_tag(release.version.local).torch:
@@ -218,6 +220,8 @@ class Offers:
                 yield release
         yield from sources
         later.pop(Tier.NEVER, None)
+        if self.request.nearest and self.policy.relax and not any(need.exact for need in needs):
+            later.pop(Tier.SOURCE, None)  # Another change is better than one that needs a compiler.
         if later and not has_usual:
             yield from later[min(later)]
 
@@ -225,6 +229,9 @@ class Offers:
         """The source of a compiled project, or source from long ago, would only fail to build."""
         if not newer_wheel.is_pure or rules.is_curated(source.name):
             return False
+        return self._is_recent(source)
+
+    def _is_recent(self, source: Release) -> bool:
         return not source.day or source.day >= eras.python_day(self.host, -_OLDEST_SOURCE)
 
     def _in_order(
@@ -233,7 +240,10 @@ class Offers:
         if anchor := self.request.nearest.get(name):
             releases = ordering.nearest_first(list(releases), anchor)
         elif day:
-            releases = ordering.era_first(releases, day)
+            # The last patch of a framework's series is the one that the database knows.
+            stated = rules.rules_for(name, None, self.host.platform)
+            by_series = bool(stated.must_hold) and not stated.torch_family
+            releases = ordering.era_first(releases, day, by_series)
         if kept := self.request.preferred.get(name):
             releases = sorted(releases, key=lambda release: release.version != kept)
         return releases

@@ -31,10 +31,13 @@ def nearest_first(releases: list[Release], start: Version) -> list[Release]:
     return sorted(releases, key=lambda release: keys[release.version])
 
 
-def era_first(newest_first: Iterable[Release], day: str) -> Iterator[Release]:
+def era_first(
+    newest_first: Iterable[Release], day: str, by_series: bool = False
+) -> Iterator[Release]:
     """The last few releases up to a day, then the later ones from the oldest, then the rest.
 
     A search that cannot use the era's releases thus moves on, and does not sink into the past.
+    With `by_series`, the later patches of the era's last series count as part of the era.
     """
     later: list[Release] = []
     seen: set[str] = set()
@@ -43,6 +46,10 @@ def era_first(newest_first: Iterable[Release], day: str) -> Iterator[Release]:
         if not seen and (release.day or day) > day:
             later.append(release)
             continue
+        if by_series and not seen:
+            patches = [r for r in later if r.version.release[:2] == release.version.release[:2]]
+            later = [r for r in later if r not in patches]
+            yield from patches
         if not release.version.is_prerelease:
             seen.add(release.version.public)
         if len(seen) > _FEW and later:
