@@ -21,6 +21,7 @@ def isolated(request, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDARESOLVE_NO_VENDOR_INDEXES", "1")
     if not live:
         monkeypatch.setenv("PIP_INDEX_URL", (tmp_path / "no-index").as_uri())
+        monkeypatch.setenv("CONDA_CHANNEL_ALIAS", (tmp_path / "no-channels").as_uri())
     # What a run prints must not depend on how busy the machine is.
     monkeypatch.setattr("cudaresolve.cli.progress._PATIENCE", 3600)
     (tmp_path / "work").mkdir()

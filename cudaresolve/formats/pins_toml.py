@@ -17,6 +17,7 @@ from cudaresolve.dependencies import reach
 from cudaresolve.errors import IncompatibleError, InputError
 from cudaresolve.files import read_toml
 from cudaresolve.formats.locked import Installation, LockedPin, LockFile
+from cudaresolve.formats.uv_workspace import project_in
 from cudaresolve.index.files import File
 from cudaresolve.names import normalize
 
@@ -122,6 +123,8 @@ def read_uv(table: Table, path: Path, installation: Installation | None) -> Lock
     for project in [*projects, *members]:
         lists = [*_uv_extras(project).values(), *_uv_groups(project).values()]
         roots |= {e["name"] for edges in [project.get("dependencies", ()), *lists] for e in edges}
+    if beside := project_in(path.absolute().parent):
+        roots -= beside.only_pinned()  # The pins that steer uv are not the user's requests.
     if installation and (projects or stated):
         defaults = _uv_default_groups(path, projects)
         chosen = replace(installation, groups=installation.groups | defaults)

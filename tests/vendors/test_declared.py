@@ -33,7 +33,8 @@ def measured(project):
         yield Package(project, version, platform, record.contents)
 
 
-TWINS = [torch for torch in measured("torch") if torch.toolkit]
+# The declared builds start at 1.12.
+TWINS = [t for t in measured("torch") if t.toolkit and t.version.release >= (1, 12)]
 
 
 @pytest.mark.parametrize("torch", TWINS, ids=lambda torch: f"{torch.version}-{torch.platform}")
