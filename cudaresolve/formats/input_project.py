@@ -85,6 +85,8 @@ class Project:
     """A pyproject.toml as its authors wrote it, without the lines that a lock has added."""
 
     def __init__(self, name: str):
+        self._gathered: dict[str, list[Line]] = {}
+        self._rings = 0
         self.file = name
         self.folder = Path(os.path.abspath(name)).parent
         text = read_text(name)
@@ -155,8 +157,15 @@ class Project:
     def _extra(self, extra: str, seen: tuple[str, ...]) -> Iterator[Line]:
         if (name := normalize(extra)) not in self.extras:
             raise self.lacks(f"extra {extra!r}", self.extras)
-        if name not in seen:
-            yield from self._lines(self.extras[name], (*seen, name))
+        if name in seen:
+            self._rings += 1
+            return
+        if (lines := self._gathered.get(name)) is None:
+            rings, every = self._rings, self._lines(self.extras[name], (*seen, name))
+            lines = list({str(line.requirement): line for line in every}.values())
+            if rings == self._rings:  # Inside a ring, what it gathers depends on the way in.
+                self._gathered[name] = lines
+        yield from lines
 
     def line(self, text: object, number: int | None = None) -> Line:
         """One of its requirements, with the place where it stands."""

@@ -63,6 +63,14 @@ def test_a_diamond_of_dependency_groups():
     assert [line.name for line in inputs.requirements] == ["tool"]
 
 
+def test_a_diamond_of_extras():
+    rows = [f'e{n} = ["me[e{n + 1}]", "me[e{n + 1}]"]' for n in range(30)]
+    head = ["[project]", 'name = "me"', 'version = "1"', "[project.optional-dependencies]"]
+    Path("pyproject.toml").write_text("\n".join([*head, *rows, 'e30 = ["tool"]']))
+    inputs = read_inputs(["pyproject.toml"], extras=["e0"])
+    assert [line.name for line in inputs.requirements] == ["tool"]
+
+
 def test_a_diamond_of_included_files(cli):
     for number in range(30):
         Path(f"r{number}.txt").write_text(f"-r r{number + 1}.txt\n" * 2)
