@@ -143,11 +143,13 @@ def _check_destination(save_to: str, path: str, is_conda: bool) -> None:
 
 def _with_waivers(order: Order, recorded: Recorded) -> Order:
     """What the user accepted when a lock of our own was made still holds."""
+    overrides = filter(os.path.isfile, recorded.values("override"))
     return replace(
         order,
         cpu_ok=(*order.cpu_ok, *recorded.values("cpu-ok")),
         without=(*order.without, *recorded.values("without")),
         allow_build=(*order.allow_build, *recorded.values("allow-build")),
+        override_files=(*order.override_files, *overrides),
         resolution=order.resolution or next(iter(recorded.values("resolution")), None),
     )
 
@@ -197,7 +199,7 @@ class _Check:
         origins = {
             name: Origin(b.file, b.facts.evidence if b.facts else None) for name, b in builds
         }
-        return as_set(self.lock, self.located, policy, workspace), origins
+        return as_set(self.lock, self.located, base, workspace), origins
 
     def judge(self, base: Request, workspace: Workspace) -> Checked:
         """Find the file of each pin, and judge them together."""

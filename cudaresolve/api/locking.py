@@ -165,7 +165,8 @@ def _written(
         return made, existing_lock.with_branches(text, made, workspace.commits)
     steer = steering_for(made, request, workspace)
     made = with_additions_noted(made, steer)
-    return made, constraints.dumps(made, command, place.filename, steer, order.files)
+    asked = order.files, order.requirements
+    return made, constraints.dumps(made, command, place.filename, steer, *asked)
 
 
 def check_moved(order: Order, drafts: Sequence[Draft]) -> None:

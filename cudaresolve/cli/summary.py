@@ -84,7 +84,7 @@ def _held_back(lock: Lock) -> Iterator[str]:
             [*own, *(pin.name for pin in for_era if not pin.is_requested)],
             max(len(own), _NAMES_SHOWN),
         )
-        yield f"{names}: taken from the time of your old pins; --resolution newest does not"
+        yield f"{names}: taken from the time of your old pins; --resolution newest lifts that"
 
 
 def as_json(made: Draft) -> dict[str, Any]:

@@ -9,13 +9,21 @@ from collections.abc import Sequence
 from cudaresolve.formats import requirements_lock
 from cudaresolve.formats.places import Place, bound_requirement, path_word
 from cudaresolve.formats.steering import Steering
+from cudaresolve.net.credentials import without_credentials
 from cudaresolve.resolve.result import Lock, Pin
 
 
 def dumps(
-    lock: Lock, command: str | None, filename: str, steering: Steering, inputs: Sequence[str] = ()
+    lock: Lock,
+    command: str | None,
+    filename: str,
+    steering: Steering,
+    inputs: Sequence[str] = (),
+    requirements: Sequence[str] = (),
 ) -> str:
+    """The lock as constraints. `inputs` and `requirements` are what the user installs under it."""
     files = [word for name in inputs for word in _input(name)]
+    files += map(without_credentials, requirements)
     install = shlex.join(["pip", "install", "-c", filename, *files, *steering.additions])
     return requirements_lock.joined(
         requirements_lock.header(lock, "constraints", command, [install]),

@@ -191,7 +191,7 @@ class Offers:
 
     def eligible(self, name: str, needs: Sequence[Need]) -> Iterator[Release]:
         """Those in range that have a file for the target, in order of preference."""
-        era = eras.earliest(name, needs)
+        era = None if name in self.request.first else eras.earliest(name, needs)
         wheels_first = self.policy.prefer_binary or era
         later: dict[Tier, list[Release]] = {}
         sources: list[Release] = []

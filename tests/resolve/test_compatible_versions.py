@@ -76,3 +76,23 @@ def test_an_unchanged_lock_needs_no_index(aged, index, cli):
     lock = Path("requirements.lock")
     lock.write_text(lock.read_text().replace("hub==3", "hub==9"))
     assert cli("check", *flags, *empty).code == 3
+
+
+def test_asking_for_a_pin_to_move_lifts_its_era(aged, cli):
+    for more in ((), ("-P", "hub")):
+        assert cli("lock", "app==1", "--gpu", "none", *HOST, *more).code == 0
+    assert "hub==3" in Path("requirements.lock").read_text()
+
+
+def test_check_accepts_what_an_override_settled(index, cli):
+    index.add("librosa", "0.9.2")
+    index.add("setuptools", "82")
+    Path("overrides.txt").write_text("setuptools>=82\n")
+    flags = ("--gpu", "none", *HOST)
+    assert cli("lock", "librosa", "--override", "overrides.txt", *flags).code == 0
+    assert cli("check", "--strict", *flags).code == 0
+
+
+def test_constraints_name_the_requirements_that_were_given_as_arguments(aged, cli):
+    cli("lock", "hub", "-o", "constraints.txt", "--gpu", "none", *HOST)
+    assert "pip install -c constraints.txt hub\n" in Path("constraints.txt").read_text()

@@ -55,7 +55,7 @@ def locate(lock: LockFile, policy: Policy, target: Target, workspace: Workspace)
 
 
 def as_set(
-    lock: LockFile, located: Sequence[Located], policy: Policy, workspace: Workspace
+    lock: LockFile, located: Sequence[Located], request: Request, workspace: Workspace
 ) -> PackageSet:
     """What installing a lock would give."""
     closure = Closure.AS_IS
@@ -64,7 +64,10 @@ def as_set(
         closure = Closure.CHECKED if any(pin.hashes for pin in lock.pins) else Closure.COMPLETED
     packages = [item.package for item in located]
     plain = workspace.catalog.database.plain
-    return PackageSet(packages, lock.roots, policy.without, closure, plain, newest=policy.newest)
+    policy, overridden = request.policy, {line.name for line in request.overrides}
+    return PackageSet(
+        packages, lock.roots, policy.without, closure, plain, overridden, policy.newest
+    )
 
 
 def _one_each(pins: Iterable[LockedPin]) -> list[LockedPin]:
