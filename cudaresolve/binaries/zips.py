@@ -21,7 +21,8 @@ _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 _METADATA_ENTRY = re.compile(rb"PK\x01\x02(.{42})([\w.+!-]+\.dist-info/METADATA)", re.DOTALL)
 _ENTRY_FIELDS = struct.Struct("<4xHH4xIIIH12xI")
-_TAIL, _ZIP64 = 1 << 16, 0xFFFFFFFF
+_DIRECTORY_END = re.compile(rb"PK\x05\x06.{8}(.{4})", re.DOTALL)
+_TAIL, _END_SIZE, _ZIP64 = 1 << 16, 22, 0xFFFFFFFF
 
 
 def directory(file: IO[bytes]) -> list[zipfile.ZipInfo]:
@@ -47,13 +48,21 @@ def find_metadata(members: list[zipfile.ZipInfo]) -> zipfile.ZipInfo:
 
 def read_metadata(file: IO[bytes]) -> bytes:
     """The METADATA file alone."""
-    return read_member(file, _metadata_at_end(file) or find_metadata(directory(file)))
+    tail = _last(file, _TAIL)
+    member = _metadata_in(tail)  # Most wheels list it last.
+    if not member and (end := _DIRECTORY_END.search(tail[-_END_SIZE:])):
+        member = _metadata_in(_last(file, int.from_bytes(end[1], "little") + _END_SIZE))
+    return read_member(file, member or find_metadata(directory(file)))
 
 
-def _metadata_at_end(file: IO[bytes]) -> zipfile.ZipInfo | None:
-    """Wheels list their metadata last, so it is usually found without the whole directory."""
-    file.seek(max(file.seek(0, 2) - _TAIL, 0))
-    found = _METADATA_ENTRY.findall(file.read())
+def _last(file: IO[bytes], size: int) -> bytes:
+    file.seek(max(file.seek(0, 2) - min(size, MAX_METADATA), 0))
+    return file.read()
+
+
+def _metadata_in(listing: bytes) -> zipfile.ZipInfo | None:
+    """A search of the directory's bytes spares the parsing of thousands of other entries."""
+    found = _METADATA_ENTRY.findall(listing)
     if len(found) != 1:
         return None
     fields, name = found[0]

@@ -217,7 +217,9 @@ class Catalog:
         """What a file requires on a Python. A source is built only with `permission`."""
         if file.is_wheel:
             record = self.database.get(project, file.sha256 or "") or self._records.get(file.url)
-            return record.metadata if record else self._repository.metadata(file)
+            if record:
+                return record.metadata
+            return self._repository.metadata(file, project in self.database.plain)
         shipped = self.database.source(project, file.sha256 or "")
         return (
             self.source_info(project, file).metadata

@@ -117,9 +117,10 @@ class Repository:
 
         return self._once((kind, file.url), look_up)
 
-    def metadata(self, wheel: File) -> Metadata:
-        """What a wheel says of itself."""
-        return Metadata.from_json(self.remembered("metadata", wheel, lambda: self._fetch(wheel)))
+    def metadata(self, wheel: File, is_plain: bool = False) -> Metadata:
+        """What a wheel says of itself. `is_plain` is whether it is known to hold no GPU code."""
+        row = self.remembered("metadata", wheel, lambda: self._fetch(wheel, is_plain))
+        return Metadata.from_json(row)
 
     def _published(self, file: File) -> Metadata | None:
         """The PEP 658 file, where there is one and it is known to have come whole."""
@@ -135,7 +136,7 @@ class Repository:
         metadata = Metadata.parse(response.content)
         return metadata if whole and metadata.name else None
 
-    def _fetch(self, file: File) -> Metadata:
+    def _fetch(self, file: File, is_plain: bool) -> Metadata:
         remote = not file.url.startswith("file:")
         if file.has_metadata and remote and (metadata := self._published(file)):
             return metadata
@@ -144,7 +145,7 @@ class Repository:
         archive = self.archive(file)
         with archive.open() as view:
             metadata = Metadata.parse(zips.read_metadata(view))
-        if file.is_pure and archive.size() < _SMALL_WHEEL:
+        if file.is_pure and not is_plain and archive.size() < _SMALL_WHEEL:
             self.may_hold_code(file, archive)  # Its directory has just been fetched.
         return metadata
 

@@ -21,20 +21,21 @@ def _table() -> Mapping[str, Any]:
     return data.table("eras")
 
 
-def _after(day: str, days: int) -> str:
+def days_after(day: str, days: int) -> str:
+    """The day that comes so many days after another, both in ISO 8601."""
     return (date.fromisoformat(day) + timedelta(days)).isoformat()
 
 
 def python_day(host: Host, days: int) -> str:
     """The day that comes so many days after the first release of the host's Python."""
     released = _table()["python"]["released"]
-    return _after(released.get(dotted(host.python[:2]), max(released.values())), days)
+    return days_after(released.get(dotted(host.python[:2]), max(released.values())), days)
 
 
 def is_long_before(release: Release, other: Release) -> bool:
     """Whether a search that has come down from `other` to `release` has sunk too far."""
     days = _table()["eras"]["sinking"]
-    return bool(release.day and other.day and _after(release.day, days) < other.day)
+    return bool(release.day and other.day and days_after(release.day, days) < other.day)
 
 
 def earliest(name: str, needs: Sequence[Need]) -> Era | None:
@@ -54,7 +55,7 @@ class Eras:
         self._host = host
         self._releases = releases
         today = (request.policy.exclude_newer or date.today().isoformat())[:10]
-        self._recent = _after(min(today, date.today().isoformat()), -_table()["eras"]["old_after"])
+        self._recent = days_after(min(today, date.today().isoformat()), -_table()["eras"]["old_after"])
 
     @cached_property
     def _pins(self) -> dict[str, Release]:
@@ -104,7 +105,7 @@ class Eras:
         """The era for a package that names these projects, where one is an old framework's pin."""
         hosts = names.intersection(_table()["eras"]["hosts"], self._pins)
         era = min(filter(None, (self.of(self._pins[name]) for name in hosts)), default=None)
-        day = era and _after(era.day, _table()["eras"]["support"])
+        day = era and days_after(era.day, _table()["eras"]["support"])
         return era._replace(day=day) if era and day and day < self._recent else None
 
     @cached_property

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
+from functools import cache
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
@@ -73,6 +74,8 @@ class Offers:
         self._in_range: dict[object, list[Release]] = {}
         self._by_number: dict[str, dict[tuple[int, ...], list[Release]]] = {}
         self._selections: dict[Release, Selection] = {}
+        self.no_wheel = cache(lambda release: self.selection(release).no_wheel(host))
+        """Why none of a release's wheels fits the target."""
 
     def releases(self, name: str) -> list[Release]:
         """Every release of a project that is on offer, newest first."""
@@ -161,7 +164,7 @@ class Offers:
         if policy.exclude_newer and not (selection.published or selection.has_variants):
             return _obstacle(Tier.NEVER, f"was published after {policy.exclude_newer[:10]}")
         if not selection.files:
-            return Obstacle(Tier.NEVER, selection.no_wheel(self.host))
+            return Obstacle(Tier.NEVER, self.no_wheel(release))
         if release.version.is_prerelease and chosen(name, policy.only_final, policy.pre):
             return _obstacle(Tier.NEVER, "is a pre-release, which only-final rules out")
         if flaw := selection.only_if_pinned:
@@ -171,7 +174,7 @@ class Offers:
         if not selection.files[0].is_wheel and (
             selection.wheels_elsewhere or selection.has_variants
         ):
-            return Obstacle(Tier.SOURCE, selection.no_wheel(self.host))
+            return Obstacle(Tier.SOURCE, self.no_wheel(release))
         if release.version in (self.request.preferred.get(name), self.request.nearest.get(name)):
             return None
         if release.version.is_prerelease and not self._takes_prereleases(name, needs):

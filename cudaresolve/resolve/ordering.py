@@ -6,9 +6,12 @@ from collections.abc import Collection, Iterable, Iterator
 
 from packaging.version import Version
 
+from cudaresolve import data
 from cudaresolve.index.files import Release
+from cudaresolve.resolve.eras import days_after
 
 _FEW = 4
+_NEXT = 8
 
 
 def distances(versions: Collection[Version], start: Version) -> dict[Version, tuple[int, int]]:
@@ -34,13 +37,14 @@ def nearest_first(releases: list[Release], start: Version) -> list[Release]:
 def era_first(
     newest_first: Iterable[Release], day: str, by_series: bool = False
 ) -> Iterator[Release]:
-    """The last few releases up to a day, then the later ones from the oldest, then the rest.
+    """The last few releases up to a day, and then the others, those of about that time first.
 
     A search that cannot use the era's releases thus moves on, and does not sink into the past.
     With `by_series`, the later patches of the era's last series count as part of the era.
     """
     later: list[Release] = []
     seen: set[str] = set()
+    shortly_before = days_after(day, -data.table("eras")["eras"]["shortly_before"])
     for release in newest_first:
         # A release of an old series may be published late. It belongs with its series.
         if not seen and (release.day or day) > day:
@@ -50,9 +54,12 @@ def era_first(
             patches = [r for r in later if r.version.release[:2] == release.version.release[:2]]
             later = [r for r in later if r not in patches]
             yield from patches
-        if not release.version.is_prerelease:
+        if not release.version.is_prerelease and release.version.public not in seen:
             seen.add(release.version.public)
-        if len(seen) > _FEW and later:
+            if len(seen) == _FEW + 1:
+                yield from reversed(later[-_NEXT:])
+                later = later[:-_NEXT]
+        if len(seen) > _FEW and later and (release.day or day) < shortly_before:
             yield from reversed(later)
             later = []
         yield release

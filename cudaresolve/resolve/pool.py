@@ -128,7 +128,7 @@ class Pool(Offers):
             if name not in self.policy.allow_build and self._is_stub(build):
                 return (STUB,)
             if name not in self.policy.allow_build and self.needs_nvcc(build):
-                return (self.selection(build.release).no_wheel(self.host),)
+                return (self.no_wheel(build.release),)
             return ()
         if build.pending and self.wants_gpu(name) and size and size < package.rules.cpu_below:
             detail = f"at {megabytes(size)}, it is too small to hold its CUDA kernels"

@@ -183,7 +183,8 @@ class _Search(Resolution[Need, Candidate, str]):
             # A user's line keeps its place, unless this need opens a release that it had not.
             opened = next(iter(criteria[key].candidates)) not in before.candidates
             # Nor may a known bound be escaped by sinking to a release that nobody has looked at.
-            gives_way = key not in self._lines or requirement.is_known_bound
+            # In an era, nobody has asked for the newest release of a line.
+            gives_way = key not in self._lines or requirement.is_known_bound or requirement.era
             if opened or (gives_way and parent.build.name != requirement.name):
                 raise _PostponeError(pin)
         clash = Clash(self._demand(requirement, parent), pin, self._bringers[pin])
@@ -206,18 +207,32 @@ class _Search(Resolution[Need, Candidate, str]):
     def _get_updated_criteria(self, candidate: Candidate) -> dict[str, Criterion[Need, Candidate]]:
         if self._deadline and time.monotonic() > self._deadline:
             raise UnfinishedError("the search ran out of time")
-        self._bringers[candidate] = self._demand(*self._informed(candidate.key)[0])
+        criterion = self.state.criteria[candidate.key]
         self._stop_sinking(candidate)
-        try:
-            self._check(candidate)
-            return super()._get_updated_criteria(candidate)
-        except _ConflictError as conflict:
-            self.setbacks[candidate] = conflict.cause
-            self._attempts.append((candidate, conflict))
-            criterion = self.state.criteria[candidate.key]
-            if len(self._attempts) > 1 and candidate not in self._lessons:
+        conflict = self._recalled(candidate)
+        if not conflict:
+            self._bringers[candidate] = self._demand(*self._informed(candidate.key)[0])
+            if len(self._attempts) >= _FEW_ATTEMPTS - 1:
                 self.provider.look_ahead(islice(criterion.candidates, len(self._attempts), None))
-            raise RequirementsConflicted(criterion) from None
+            try:
+                self._check(candidate)
+                return super()._get_updated_criteria(candidate)
+            except _ConflictError as error:
+                conflict = error
+            if isinstance(conflict.cause, NoMatch):
+                lesson = conflict.blame - {candidate}, conflict.cause
+                self._lessons.setdefault(candidate, []).append(lesson)
+        self.setbacks[candidate] = conflict.cause
+        self._attempts.append((candidate, conflict))
+        raise RequirementsConflicted(criterion)
+
+    def _recalled(self, candidate: Candidate) -> _ConflictError | None:
+        """An earlier failure of this candidate, where all the pins behind it still stand."""
+        pins = self.state.mapping
+        for blame, cause in self._lessons.get(candidate, ()):
+            if all(pins.get(pin.key) == pin for pin in blame):
+                return _ConflictError(cause, blame)
+        return None
 
     def _stop_sinking(self, candidate: Candidate) -> None:
         """Old releases bound little, so they fit beside anything and work beside nothing.
@@ -246,9 +261,6 @@ class _Search(Resolution[Need, Candidate, str]):
 
     def _check(self, candidate: Candidate) -> None:
         pins = self.state.mapping
-        for blame, cause in self._lessons.get(candidate, ()):
-            if all(pins.get(pin.key) == pin for pin in blame):
-                raise _ConflictError(cause, blame)
         package = candidate.build.package
         if not candidate.extra and (package.paths or package.rules.twin):
             for pin in pins.values():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from cudaresolve.compat.reasons import Kind, Reason
@@ -48,7 +49,7 @@ class Selection(NamedTuple):
         if any(host.rank(file.tag) is not None for file in here):
             return Reason(Kind.FILE, "has a wheel, but --no-binary rules it out")
         if host.glibc:
-            newer = replace(host, glibc=_ANY_GLIBC)
+            newer = _with_any_glibc(host)
             floors = [glibc_of(file.tag) for file in here if newer.rank(file.tag) is not None]
             if glibc := min(filter(None, floors), default=None):
                 text = f"needs glibc {dotted(glibc)}, but the target has {dotted(host.glibc)}"
@@ -62,6 +63,12 @@ class Selection(NamedTuple):
             (f"it has wheels for Python {has}",) if minors else (),
             host=replace(host, python=(3, nearest), free_threaded=False) if nearest else None,
         )
+
+
+@cache
+def _with_any_glibc(host: Host) -> Host:
+    """The same object each time, since a host takes a while to list its tags."""
+    return replace(host, glibc=_ANY_GLIBC)
 
 
 def _build_number(file: File) -> int:

@@ -79,6 +79,9 @@ def _passed(solution: Solution, release: Release, demands: list[Demand]) -> Pass
     excluding = [demand for demand in demands if not demand.need.allows(version)]
     if by_user := [demand for demand in excluding if demand.need.line]:
         return outside(by_user[0], Ground.CHOICE)
+    stated = [demand for demand in excluding if not demand.need.why]
+    if stated and not solution.builds[name].package.uses_gpu:
+        return outside(stated[0], Ground.RANGE)  # Its files need not be looked at.
     option = pool.against(release, needs)
     if isinstance(option, Rejected):
         ground = Ground.FAULT if option.build else Ground.HOST
@@ -87,7 +90,7 @@ def _passed(solution: Solution, release: Release, demands: list[Demand]) -> Pass
         return Passed(version, str(rejections(option)[0]), ground)
     if text := _setback(solution, option):
         return Passed(version, text, Ground.FAULT)
-    if stated := [demand for demand in excluding if not demand.need.why]:
+    if stated:
         return outside(stated[0], Ground.RANGE)
     if excluding:
         return outside(excluding[0], Ground.FAULT)
