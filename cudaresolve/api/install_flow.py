@@ -24,6 +24,7 @@ from cudaresolve.installing import keeping, leftovers
 from cudaresolve.installing.builds import Built
 from cudaresolve.installing.installer import Installer, choose
 from cudaresolve.installing.mending import remedies
+from cudaresolve.installing.sources import UnbuildableError
 from cudaresolve.installing.steps import install_lock
 from cudaresolve.progress import Progress
 from cudaresolve.resolve.request import Line, Request
@@ -93,6 +94,8 @@ class Install:
         self.progress = progress
         self.learned: list[Line] = []
         """The bounds that installing has shown to be needed."""
+        self.unbuildable: set[str] = set()
+        """The projects whose source has failed to build here."""
 
     def run(self) -> InstallResult:
         if self.manner.prefix:
@@ -123,20 +126,23 @@ class Install:
             result = self._install(result, environment, removed)
         return replace(result, changes=list(keeping.changes(result.lock, self.before, removed)))
 
-    def _draft(self, extra: Sequence[Line] = ()) -> Draft:
+    def _draft(self, extra: Sequence[Line] = (), relax: bool = False) -> Draft:
         def adjust(request: Request, target: Target, workspace: Workspace) -> Request:
             if not self.order.upgrade:
                 # The hook is made here, so no index is to be asked about its name.
                 present = {name: one for name, one in self.before.items() if name != hook.NAME}
                 moving = [line.name for line in moved(self.order)]
                 request = keeping.keeping(request, present, target, workspace, moving)
+            request = request.with_policy(only_binary=request.policy.only_binary | self.unbuildable)
             lines = (*self.learned, *extra)
             return (
                 replace(request, requirements=(*request.requirements, *lines)) if lines else request
             )
 
-        order = replace(self.order, upgrade=False, upgrade_packages=()) if extra else self.order
-        quiet = Progress() if extra else self.progress
+        order, quiet = self.order, self.progress
+        if extra or self.unbuildable:
+            order, quiet = replace(order, upgrade=False, upgrade_packages=()), Progress()
+        order = replace(order, relax=True) if relax else order
         return draft(order, self.machines, self.place, self.settings, quiet, adjust)
 
     def _installer(self, environment: Environment, lock: Lock | None) -> Installer:
@@ -183,7 +189,7 @@ class Install:
         with Workspace(
             self.settings, self._inputs().index.over(made.lock.index), self.progress
         ) as workspace:
-            built = self._put(made, environment, workspace, removed)
+            made, built = self._put_buildable(made, environment, workspace, removed)
             if lacking := list(leftovers.unmet(made.lock, leftovers.installed(environment))):
                 self.progress.tell(f"{lacking[0].file} also requires {lacking[0].requirement}")
                 made = self._replace(made, self._draft(lacking), environment, workspace)
@@ -201,6 +207,34 @@ class Install:
             made = self._prove(made, asked, environment, workspace) if asked else made
         name = self._installer(environment, made.lock).name
         return replace(result, draft=made, installer=name, built=built, imported=asked)
+
+    def _put_buildable(
+        self, made: Draft, environment: Environment, workspace: Workspace, remove: Sequence[str]
+    ) -> tuple[Draft, list[Built]]:
+        """Source that does not build gives way to a release with a wheel, where one is allowed."""
+        while True:
+            try:
+                return made, self._put(made, environment, workspace, remove)
+            except UnbuildableError as error:
+                self.unbuildable.add(error.name)
+                other = self._with_wheel(error.name, self.order.relax)
+                if not other:
+                    if relaxed := self._with_wheel(error.name, relax=True):
+                        package = relaxed.lock[error.name].package
+                        error.hints += (f"{package} has a wheel; --relax takes it",)
+                    raise
+                self.progress.tell(f"{error.message} ({error.details[0]})")
+                made = replace(other, changes=made.changes, earlier=made.earlier)
+                made.write()
+                self.on_locked(made)
+
+    def _with_wheel(self, name: str, relax: bool) -> Draft | None:
+        """A lock that merely avoids the project has sunk whatever required it, and will not do."""
+        with suppress(CudaResolveError):
+            made = self._draft(relax=relax)
+            if name in made.lock and made.lock[name].files[0].is_wheel:
+                return made
+        return None
 
     def _replace(
         self, old: Draft, new: Draft, environment: Environment, workspace: Workspace

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.metadata import distributions
 from pathlib import Path
+from typing import IO
 from urllib.parse import urlsplit
 
 from packaging.version import Version
@@ -36,11 +37,11 @@ class Installer:
     """Up to and including the word ``install`` and any standing options."""
     variables: dict[str, str] = field(default_factory=dict)
 
-    def install(self, arguments: Sequence[str], what: str) -> None:
-        """`arguments` are pip's. The installer's own output goes to stderr."""
+    def install(self, arguments: Sequence[str], what: str, log: IO[bytes] | None = None) -> None:
+        """`arguments` are pip's. The installer's own output goes to `log`, or else to stderr."""
         spelled = _IN_UV if self.name == "uv" else {}
         words = [word for given in arguments for word in spelled.get(given, (given,))]
-        self._run([*self.command, *words], f"install {what}")
+        self._run([*self.command, *words], f"install {what}", log)
 
     def uninstall(self, names: Sequence[str]) -> None:
         """Remove some projects."""
@@ -48,8 +49,8 @@ class Installer:
         where = self.command[at + 1 : at + 3] if self.name == "uv" else ("--yes",)
         self._run([*self.command[:at], "uninstall", *where, *names], f"remove {some(names, 3)}")
 
-    def _run(self, command: Sequence[str], task: str) -> None:
-        done = process.run(command, env=os.environ | self.variables, into=process.STDERR)
+    def _run(self, command: Sequence[str], task: str, log: IO[bytes] | None = None) -> None:
+        done = process.run(command, env=os.environ | self.variables, into=log or process.STDERR)
         if not done.ok:
             raise UnfinishedError(
                 f"{self.name} could not {task} (exit code {done.code})",

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from cudaresolve.audit.installed.environment import Environment
+from cudaresolve.errors import UnfinishedError
 from cudaresolve.formats import requirements_lock
-from cudaresolve.installing import leftovers
+from cudaresolve.installing import keeping, leftovers, sources
 from cudaresolve.installing.builds import Builder, Built
 from cudaresolve.installing.installer import Installer
 from cudaresolve.installing.run_time import RunTimeCompiler
@@ -43,16 +43,17 @@ def install_lock(
         if stale := leftovers.impostors(lock, present, workspace):
             names = ", ".join(pin.name for pin in stale)
             tell(f"Replacing {names}: the right version is installed, but not the locked file")
-            part = replace(lock, pins=tuple(stale), pip_flags=(), build_limits=())
-            file = scratch / "replaced.txt"
-            file.write_text(requirements_lock.dumps(part, None, str(file)), "utf-8")
-            for step in requirements_lock.install_steps(part, file):
-                flags = ["--no-deps", "--force-reinstall", *lock.pip_flags, *step]
-                installer.install(list(dict.fromkeys(flags)), names)
+            for step in sources.steps_for(stale, lock, scratch / "replaced.txt"):
+                installer.install(["--force-reinstall", *step], names)
         if not all(pin.to_build for pin in lock.pins):
             tell(f"Installing {path} into {environment.prefix} with {installer.name}")
-            for step in requirements_lock.install_steps(lock, path):
-                installer.install(step, str(path))
+            try:
+                for step in requirements_lock.install_steps(lock, path):
+                    installer.install(step, str(path))
+            except UnfinishedError:
+                new = keeping.to_install(lock, present)
+                sources.check_builds(new, lock, path, installer, workspace, scratch)
+                raise
         built = builder.build_all()
         compiler.connect(installer, scratch)
     for warning in leftovers.strangers(lock, present):

@@ -55,7 +55,8 @@ class Eras:
         self._host = host
         self._releases = releases
         today = (request.policy.exclude_newer or date.today().isoformat())[:10]
-        self._recent = days_after(min(today, date.today().isoformat()), -_table()["eras"]["old_after"])
+        today = min(today, date.today().isoformat())
+        self._recent = days_after(today, -_table()["eras"]["old_after"])
 
     @cached_property
     def _pins(self) -> dict[str, Release]:

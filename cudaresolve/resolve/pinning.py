@@ -21,6 +21,7 @@ from cudaresolve.index.vendors.registry import vendor_of
 from cudaresolve.names import normalize
 from cudaresolve.net.credentials import without_credentials
 from cudaresolve.resolve import notes, tools
+from cudaresolve.resolve.causes import Demand
 from cudaresolve.resolve.model import Build
 from cudaresolve.resolve.result import Change, Lock, Pin
 from cudaresolve.resolve.solution import Solution
@@ -70,14 +71,8 @@ def _pin(solution: Solution, build: Build, report: Report, workspace: Workspace)
     name, source, request = build.name, build.release.source, solution.request
     package, verdict = report.packages[name], report.verdicts[name]
     keys = [name, *(f"{name}[{extra}]" for extra in solution.extras(name))]
-    via = {
-        demand.parent.build.name
-        if demand.parent
-        else f"-r {demand.need.line and demand.need.line.file}"
-        for key in keys
-        for demand in solution.answer.demands[key]
-        if demand.need.adds
-    }
+    demands = (demand for key in keys for demand in solution.answer.demands[key])
+    via = {_asker(demand) for demand in demands if demand.need.adds}
     file = build.file._replace(sha256=build.file.sha256 or workspace.catalog.hash_of(build.file))
     spell = workspace.client.credentials.spell
     vendor, passed = vendor_of(source), _held_back(solution, build)
@@ -101,6 +96,15 @@ def _pin(solution: Solution, build: Build, report: Report, workspace: Workspace)
         metadata=package.metadata,
         third_party=vendor.row.name if vendor and vendor.row.third_party else None,
     )
+
+
+def _asker(demand: Demand) -> str:
+    """A project, one of the user's files as ``-r NAME``, or the step that added a line."""
+    if demand.parent:
+        return demand.parent.build.name
+    line = demand.need.line
+    assert line
+    return line.file if line.is_fixed else f"-r {line.file}"
 
 
 def _held_back(solution: Solution, build: Build) -> Passed | None:

@@ -37,6 +37,7 @@ def test_the_version_that_the_dates_point_to_is_tried_and_kept(install, venv):
     assert result.code == 0, result.err
     assert venv.installed()["hub"].version == "1"
     assert "hub==1 " in Path("requirements.lock").read_text()
+    assert "# via app, the import check" in Path("requirements.lock").read_text()
     again = install()
     assert (again.code, "trying" in again.err) == (0, False)
 
