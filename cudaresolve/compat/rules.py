@@ -64,6 +64,7 @@ class Rules:
     twin: str | None = None
     ancient: bool = False
     gpu_builds: tuple[str, ...] = ()
+    lacks_extras: tuple[str, ...] = ()
     note: str | None = None
     advice: str | None = None
     placeholder: bool = False

@@ -171,6 +171,8 @@ class Provider(AbstractProvider[Need, Candidate, str]):
 
     def _read(self, candidate: Candidate) -> list[Need] | Reason:
         build, extra = candidate.build, candidate.extra
+        if extra in build.package.rules.lacks_extras:
+            return _without_gpu_extra(extra)
         metadata = self.metadata(build) if build.file.is_wheel else self._source_metadata(build)
         if isinstance(metadata, Reason):
             return metadata
@@ -261,7 +263,7 @@ class Provider(AbstractProvider[Need, Candidate, str]):
             extra and extra not in map(normalize, metadata.extras) and not build.is_present
         )
         if lacks_extra and rules.is_curated(build.name) and rules.is_gpu_extra(extra):
-            return Reason(Kind.CPU_BUILD, f"has no {extra} extra, so it would run on the CPU")
+            return _without_gpu_extra(extra)
         return None
 
     def warm(self, needs: Iterable[Need]) -> None:
@@ -293,6 +295,10 @@ class Provider(AbstractProvider[Need, Candidate, str]):
             if candidate not in self._warmed and candidate.build.file.is_wheel:
                 self._warmed.add(candidate)
                 self.pool.repository.in_background(partial(self.metadata, candidate.build))
+
+
+def _without_gpu_extra(extra: str) -> Reason:
+    return Reason(Kind.CPU_BUILD, f"has no {extra} extra, so it would run on the CPU")
 
 
 def _is_version(stated: str, build: Build) -> bool:
