@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,7 +19,7 @@ from cudaresolve.build.toolchain import hook
 from cudaresolve.errors import CudaResolveError, IncompatibleError, InputError
 from cudaresolve.formats.destination import DEFAULTS, STDOUT, Destination
 from cudaresolve.formats.stated import Inputs
-from cudaresolve.installing import keeping, leftovers
+from cudaresolve.installing import keeping, lacks, leftovers
 from cudaresolve.installing.builds import Built
 from cudaresolve.installing.installer import Installer, choose
 from cudaresolve.installing.mending import remedies
@@ -303,14 +302,14 @@ def _refusal(
     first, *others = (failure.as_finding(installed) for failure in failures)
     details = [*first.details, *(f"{other.text}: {other.details[0]}" for other in others)]
     failure, hints = failures[0], []
-    if failure.provider and failure.provider not in installed:
+    if lack := lacks.supply("imports", failure.error):
+        hints.append(lack)
+    elif failure.provider and failure.provider not in installed:
         hints.append(
             f"add the project that holds the module {failure.provider} to your requirements"
         )
     elif failure.provider and not relaxed:
         hints.append("--relax lets your own pins move too")
-    elif library := re.search(r"(lib[\w.+-]+): cannot open shared object", failure.error):
-        hints.append(f"install the system package that holds {library[1]}")
     else:
         hints.append(
             f"choose another version of {failure.importer or failure.project} in your requirements"

@@ -1,4 +1,4 @@
-"""The small wheel that makes a package find NVIDIA's wheels, with no variable set and no call."""
+"""The small wheel that makes a package find NVIDIA's wheels, or keeps a module's old name."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def loader_for(package: Package, report: Report) -> GeneratedWheel | None:
     """The loader that a package needs beside the others of a report, if it needs one."""
     links = report.verdicts[package.name].links
     wanted = [link for link in links if link.route is Route.LOADER]
-    if not wanted:
+    if not (wanted or _is_asked_by_old_names(package, report)):
         return None
     name = loader_name(package.name)
     module = "_" + name.replace("-", "_")
@@ -48,6 +48,7 @@ def loader_for(package: Package, report: Report) -> GeneratedWheel | None:
         "PACKAGES": tuple(tops),
         "LIBRARIES": (*_in_order(wanted, _holders(report.packages.values())), *shims),
         "VARIABLES": tuple(sorted(package.rules.variables.items())),
+        "RENAMED": tuple(sorted(package.rules.renamed.items())),
     }
     source = Path(__file__).with_name("loader_source.py").read_text("utf-8")
     for table, values in tables.items():
@@ -57,7 +58,13 @@ def loader_for(package: Package, report: Report) -> GeneratedWheel | None:
         f"{module}.pth": f"import {module}\n".encode(),
         **shims,
     }
-    return make_wheel(name, f"Loads the CUDA libraries that {package.name} needs", files)
+    what = "the CUDA libraries that {} needs" if wanted else "modules of {} by their old names"
+    return make_wheel(name, f"Loads {what.format(package.name)}", files)
+
+
+def _is_asked_by_old_names(package: Package, report: Report) -> bool:
+    bounds = (bound for other in report.packages.values() for bound in other.rules.bounds)
+    return any(bound.imports in package.rules.renamed for bound in bounds)
 
 
 def _top(binary: Binary) -> str:

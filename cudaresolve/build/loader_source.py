@@ -1,7 +1,8 @@
 """Loads CUDA libraries from NVIDIA's wheels when a package that needs them is imported.
 
-cudaresolve copies this file into a small wheel, and fills in the three tables below. It runs at
-the start of every Python from 3.6 on, so until that import it does nothing but wait.
+It also finds a renamed module by its old name. cudaresolve copies this file into a small wheel,
+and fills in the tables below. It runs at the start of every Python from 3.6 on, so until that
+import it does nothing but wait.
 """
 
 import sys
@@ -9,6 +10,7 @@ import sys
 PACKAGES = ()  # type: tuple[str, ...]
 LIBRARIES = ()  # type: tuple[str, ...]
 VARIABLES = ()  # type: tuple[tuple[str, str], ...]
+RENAMED = ()  # type: tuple[tuple[str, str], ...]
 
 
 class Loader:
@@ -25,6 +27,23 @@ class Loader:
             self.handles = []
             set_variables()
             self.handles += filter(None, map(load, LIBRARIES))
+
+    def invalidate_caches(self) -> None:
+        """It keeps none."""
+
+
+class OldNames:
+    """The last finder, which is asked only for a module that no other has found."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> object:
+        """The renamed module's own file, under the name that it had."""
+        new_name = dict(RENAMED).get(name)
+        if not new_name:
+            return None
+        from importlib import util
+
+        found = util.find_spec(new_name)
+        return found and util.spec_from_file_location(name, found.origin)
 
     def invalidate_caches(self) -> None:
         """It keeps none."""
@@ -55,3 +74,5 @@ def load(library: str) -> object:
 
 if LIBRARIES:
     sys.meta_path.insert(0, Loader())
+if RENAMED:
+    sys.meta_path.append(OldNames())  # type: ignore[arg-type]  # ModuleSpec is slow to import.

@@ -229,14 +229,14 @@ class _Assessment:
         if absent := [link for link in found if link.route is Route.NONE]:
             problems.append(from_the_system(absent))
         loader = loader_name(package.name)
-        has_loader = (
-            self.members.adds_loaders or loader in self.by_name or self._is_accounted_for(loader)
-        )
-        if unloaded and not has_loader:
+        if unloaded and not (self._has_loader(package) or self._is_accounted_for(loader)):
             text = f"does not find {', '.join(unloaded)} in NVIDIA's wheels"
             detail = "`cudaresolve lock` adds a small wheel that loads them for it"
             problems.append(Reason(Kind.LIBRARY, text, (detail,), other=loader))
         return problems
+
+    def _has_loader(self, package: Package) -> bool:
+        return self.members.adds_loaders or loader_name(package.name) in self.by_name
 
     @cached_property
     def _may_overwrite(self) -> list[Package]:
@@ -274,6 +274,8 @@ class _Assessment:
                 text = f"needs {requirement.name} beside {bound.beside}, and does not say so"
                 yield Reason(Kind.NEIGHBOUR, text, (bound.why,), wheel=bound.text), False
             if not neighbour or neighbour.name in members.overridden:
+                continue
+            if bound.imports in neighbour.rules.renamed and self._has_loader(neighbour):
                 continue
             if reason := broken_bound(requirement, bound, neighbour):
                 yield reason, not (bound.optional and members.newest)

@@ -29,6 +29,8 @@ class Bound(NamedTuple):
     """Whether `--resolution newest` does without it."""
     beside: str | None = None
     """If set, it holds only where some third project is there in this range."""
+    imports: str | None = None
+    """The renamed module that the bound is for. A loader can supply that in the bound's place."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Rules:
     ancient: bool = False
     gpu_builds: tuple[str, ...] = ()
     lacks_extras: tuple[str, ...] = ()
+    renamed: Mapping[str, str] = field(default_factory=dict)
     note: str | None = None
     advice: str | None = None
     placeholder: bool = False
@@ -117,7 +120,8 @@ def holds_for(row: Mapping[str, Any], version: Version | None, platform: str) ->
 def _bounds(row: Mapping[str, Any], optional: bool) -> list[Bound]:
     why, beside = row.get("why", ""), row.get("beside")
     added = [Bound(text, why, True, optional, beside) for text in row.get("requires", ())]
-    return added + [Bound(text, why, False, optional) for text in row.get("limits", ())]
+    limits, imports = row.get("limits", ()), row.get("imports")
+    return added + [Bound(text, why, False, optional, imports=imports) for text in limits]
 
 
 @cache

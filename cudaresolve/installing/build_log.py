@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from cudaresolve import data
 from cudaresolve.compat.package import Package
 from cudaresolve.errors import UnfinishedError
+from cudaresolve.installing import lacks
 from cudaresolve.progress import Progress
 
 _INTERVAL = 10.0
@@ -66,19 +66,11 @@ class BuildLog:
         first = next((at for at, line in enumerate(lines) if _FIRST_ERROR.search(line)), None)
         shown = [*lines[-4:], cause] if first is None else lines[first : first + 3]
         hints = [f"`cudaresolve doctor --log {self.path}` looks for known causes"]
-        if lack := _lack(lines):
-            shown = [lack[0]] if first is None else shown
-            hints = [lack[1]]
+        for line in reversed(lines):
+            if hint := lacks.supply("source-builds", line):
+                shown, hints = [line] if first is None else shown, [hint]
+                break
         if _KILLED.search(text):
             hints.insert(0, "a compiler was killed, as when memory runs out; set MAX_JOBS lower")
         details = [*shown, f"the whole log is {self.path}"]
         return UnfinishedError(f"the build of {self._package} failed", details=details, hints=hints)
-
-
-def _lack(lines: list[str]) -> tuple[str, str] | None:
-    """The last line that names something which the machine lacks, and how to supply that."""
-    for line in reversed(lines):
-        for row in data.table("source-builds")["lack"]:
-            if found := re.search(row["line"], line):
-                return line, row["hint"].format(*found.groups())
-    return None

@@ -55,7 +55,7 @@ def implied(build: Build, metadata: Metadata, pool: Pool) -> Iterator[Need]:
 
 
 def _is_in_force(bound: Bound, name: str, build: Build, pool: Pool) -> bool:
-    if bound.optional and pool.policy.newest:
+    if bound.imports or (bound.optional and pool.policy.newest):
         return False
     if bound.beside:
         return (build.name, bound.text) in pool.request.tactics.wheels_for

@@ -52,3 +52,28 @@ def test_the_same_lock_gets_the_same_loader(locked, cli):
     wheel.unlink()
     assert cli("lock", *A100, "--cache-dir", "../other").code == 0
     assert wheel.read_bytes() == before
+
+
+def test_a_renamed_module_keeps_its_old_name_for_a_package_that_imports_it(index, cli):
+    files = {
+        "torchvision/__init__.py": b"",
+        "torchvision/_C.so": "sm80.so",
+        "torchvision/transforms/__init__.py": b"",
+        "torchvision/transforms/_functional_tensor.py": b"grey = 7",
+    }
+    index.add("torchvision", "0.20.0", files, tag=TAG)
+    code = b"from torchvision.transforms.functional_tensor import grey"
+    index.add("basicsr", "1.4.2", {"basicsr/__init__.py": code}, requires=["torchvision"])
+    require("torchvision==0.20.0")
+    assert "loader" not in cli("lock", *A100, "-o", "-").out
+
+    require("basicsr", "torchvision==0.20.0")
+    assert cli("lock", *A100).code == 0
+    assert cli("check", "requirements.lock", *A100, "--strict").code == 0
+    venv = Venv("uv")
+    doctor = ("doctor", "--python", venv.python, "--gpu", "A100", "--driver", "580")
+    venv.install("basicsr")
+    assert cli(*doctor).code == 1
+    venv.install("--require-hashes", "-r", "requirements.lock")
+    assert run(venv.python, "-c", "import basicsr; print(basicsr.grey)").stdout == "7\n"
+    assert cli(*doctor).code == 0
