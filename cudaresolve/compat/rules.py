@@ -15,7 +15,8 @@ from packaging.version import Version
 from cudaresolve import data
 
 _ROW_KEYS = {"projects", "versions", "platforms", "source", "why", "requires", "limits", "beside"}
-_NOT_ABOUT_KERNELS = _ROW_KEYS | {"builds_without_cuda", "compiles", "note", "torch_family"}
+_REMARKS = {"builds_without_cuda", "compiles", "cpu_builds_work", "note", "torch_family"}
+_NOT_ABOUT_KERNELS = _ROW_KEYS | _REMARKS
 
 
 class Bound(NamedTuple):
@@ -40,6 +41,7 @@ class Rules:
     curated: bool = False
     must_hold: str | None = None
     cpu_below: int = 0
+    cpu_builds_work: bool = False
     feature: str | None = None
     optional: Mapping[str, str] = field(default_factory=dict)
     unused: tuple[str, ...] = ()

@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 
 from cudaresolve import data
 from cudaresolve.audit.installed.imports import ImportFailure
+from cudaresolve.compat.neighbours import NUMPY_1
 from cudaresolve.index.files import Location, Release
 from cudaresolve.resolve.request import Line
 from cudaresolve.resolve.result import Lock
@@ -30,6 +31,9 @@ def remedies(failure: ImportFailure, lock: Lock, workspace: Workspace) -> Iterat
             day = _release(importer, lock, workspace).day
             yield from _as_of(provider, day, workspace)
         return
+    numpy_1 = _line(NUMPY_1.text)
+    if provider == numpy_1.name and lock[provider].version not in numpy_1.requirement.specifier:
+        yield numpy_1  # Most failures with NumPy come from that one change.
     pair = [_release(name, lock, workspace) for name in (provider, importer)]
     older, newer = sorted(pair, key=lambda release: release.day or "")
     for line in _as_of(newer.name, _end_of(older, workspace), workspace):

@@ -113,6 +113,8 @@ def _held_back(solution: Solution, build: Build) -> Passed | None:
     is_own = any(need.line for need in needs)
     if any(need.exact and (need.line or not is_own) for need in needs):
         return None  # It was never a choice.
+    if build.name in solution.request.nearest:
+        return None  # Its newest release was not the aim.
     is_ours = any(need.era or (need.why and need.specifier) for need in needs)
     if not (is_own or is_ours or build.package.uses_gpu):
         return None

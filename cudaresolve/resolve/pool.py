@@ -112,7 +112,7 @@ class Pool(Offers):
             if rejected and not (build.facts and build.facts.evidence):
                 continue  # A release's files are built alike, so another is not worth a download.
             reasons = build.verdict.problems if must_run or not build.package.rules.feature else ()
-            if reasons and build.package.uses_gpu:
+            if reasons and build.package.uses_gpu and not build.package.rules.cpu_builds_work:
                 self._gpu_projects.add(release.name)
             if not (reasons := reasons or self.escapes(build)):
                 return build

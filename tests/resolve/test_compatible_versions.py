@@ -96,3 +96,12 @@ def test_check_accepts_what_an_override_settled(index, cli):
 def test_constraints_name_the_requirements_that_were_given_as_arguments(aged, cli):
     cli("lock", "hub", "-o", "constraints.txt", "--gpu", "none", *HOST)
     assert "pip install -c constraints.txt hub\n" in Path("constraints.txt").read_text()
+
+
+def test_a_cpu_build_that_is_meant_for_use_stands_in_for_a_gpu_build(index, lock):
+    for name in ("torchcodec", "stranger"):
+        index.add(name, "0.13", {f"{name}/core.so": "plain.so"})
+        index.add(name, "0.14", {f"{name}/core.so": "sm80.so"})
+    index.add_torch("2.11.0", 12)
+    assert lock("torchcodec", gpu="H100").pins["torchcodec"] == "0.13"
+    assert lock("stranger", "-U", gpu="H100").code == 1
