@@ -50,14 +50,20 @@ class Coverage:
         """Every final release with a wheel for `platform`, newest first."""
         return self._items(self.repository.releases(project), platform)
 
-    def _items(self, releases: Iterable[Release], platform: str) -> list[Item]:
+    def nightlies(self, project: str, platform: str) -> list[Item]:
+        """The same for a project that has only pre-releases."""
+        releases = self.repository.releases(project)
+        is_nightly = all(release.version.is_prerelease for release in releases)
+        return self._items(releases, platform, pre=True) if is_nightly else []
+
+    def _items(self, releases: Iterable[Release], platform: str, pre: bool = False) -> list[Item]:
         items = []
         for release in releases:
             wheels = [f for f in release.files if f.is_wheel and not (f.yanked or f.is_variant)]
             fitting = [f for f in wheels if platform_of(f.tag) == platform]
             if platform == PLATFORMS[0]:
                 fitting = fitting or [f for f in wheels if f.is_pure]
-            if fitting and not release.version.is_prerelease:
+            if fitting and (pre or not release.version.is_prerelease):
                 items.append(Item(release, platform, min(fitting, key=_distance)))
         return items
 

@@ -50,7 +50,8 @@ class ProjectSurvey:
 
     def project(self, name: str, versions: Collection[str]) -> None:
         """Record a project as having no GPU code, or else measure its wanted releases."""
-        items = Coverage({}, self.repository).available(name, PLATFORMS[0])
+        coverage = Coverage({}, self.repository)
+        items = coverage.available(name, PLATFORMS[0]) or coverage.nightlies(name, PLATFORMS[0])
         wanted = [item for item in items if str(item.release.version) in versions]
         if items and not (name in self.database.plain or self._is_of_interest(name)):
             self._sample(name, items)
