@@ -146,7 +146,7 @@ def _existing(order: Order, place: Destination | None) -> Existing | None:
     if not place or place.path == STDOUT:
         return None
     try:
-        return existing_lock.read(Path(place.filename), str(place.format))
+        return existing_lock.read(Path(place.filename))
     except InputError as error:
         if order.upgrade:
             return None

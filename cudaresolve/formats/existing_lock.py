@@ -16,7 +16,7 @@ from cudaresolve.compat.links import served_by
 from cudaresolve.data import parse_toml
 from cudaresolve.errors import CudaResolveError, InputError
 from cudaresolve.files import FileKind, read_text
-from cudaresolve.formats import requirements_lock, uv_table
+from cudaresolve.formats import requirements_lock
 from cudaresolve.formats.pins import read_lock
 from cudaresolve.formats.requirements_lock import is_ours
 from cudaresolve.resolve.result import Lock
@@ -53,7 +53,7 @@ def with_branches(text: str, lock: Lock, commits: Mapping[str, str]) -> str:
     return header + gap + rest
 
 
-def read(path: Path, kind: str) -> Existing | None:
+def read(path: Path) -> Existing | None:
     """None where there is no lock yet. It may be another tool's, such as pip-compile's."""
     if not os.path.isfile(path):
         return None
@@ -62,17 +62,10 @@ def read(path: Path, kind: str) -> Existing | None:
         raise InputError(f"{path} is a lock of format {stated[1]}", hints=["update cudaresolve"])
     if not text.strip():
         return None
-    if kind == "uv":
-        if not (block := uv_table.BLOCK.search(text)):
-            return None
-        text = block[0]
-        pins = list(_versions(uv_table.CONSTRAINT.findall(text)))
-        unversioned, by_url = set(), set()
-    else:
-        found = list(read_lock(path, text=text).pins)
-        pins = [(pin.name, pin.version) for pin in found if pin.version]
-        unversioned = {pin.name for pin in found}
-        by_url = {pin.name for pin in found if pin.url}
+    found = list(read_lock(path, text=text).pins)
+    pins = [(pin.name, pin.version) for pin in found if pin.version]
+    unversioned = {pin.name for pin in found}
+    by_url = {pin.name for pin in found if pin.url}
     versions = dict([*pins, *_versions(requirements_lock.TO_BUILD.findall(text))])
     elsewhere = by_url | {name for name, version in versions.items() if version.local}
     return Existing(text, versions, frozenset({*versions, *unversioned}), frozenset(elsewhere))

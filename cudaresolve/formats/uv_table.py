@@ -6,7 +6,6 @@ extra, and those extras conflict.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -30,10 +29,9 @@ from cudaresolve.names import normalize
 from cudaresolve.net.credentials import bare
 from cudaresolve.resolve.result import Lock, Pin
 
-__all__ = ["BLOCK", "CONSTRAINT", "SETTINGS", "Part", "Seat", "dumps", "earlier", "written"]
+__all__ = ["SETTINGS", "Part", "Seat", "dumps", "earlier", "written"]
 
 SETTINGS = FileKind("a file of our uv settings", lambda text: bool(BLOCK.fullmatch(text)))
-CONSTRAINT = re.compile(r'"([\w.-]+)==([\w.!+]+)[";]')
 _UV = ("tool", "uv")
 _CONSTRAINTS = (*_UV, "constraint-dependencies")
 _EXTRAS = ("project", "optional-dependencies")
