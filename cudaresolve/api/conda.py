@@ -45,7 +45,7 @@ from cudaresolve.workspace import Workspace
 _EARLIER = "the earlier pins"
 
 
-class _Job(NamedTuple):
+class _CondaInputs(NamedTuple):
     """What a conda job has read, and where its lock goes."""
 
     environment: EnvironmentFile
@@ -55,7 +55,9 @@ class _Job(NamedTuple):
     pin_python: bool
 
 
-def _read(order: Order, machines: Machines, destination: Destination, settings: Settings) -> _Job:
+def _read(
+    order: Order, machines: Machines, destination: Destination, settings: Settings
+) -> _CondaInputs:
     for name in (name for name in (*order.files, *order.requirements) if not is_yaml(name)):
         hint = f"name it in the environment's pip section, as -r {name}"
         raise InputError(f"{name} cannot be locked together with a conda file", hints=[hint])
@@ -75,7 +77,7 @@ def _read(order: Order, machines: Machines, destination: Destination, settings: 
     idle = (flag for flag, value in for_pip.items() if value and not environment.pip)
     inputs.warnings += (f"{flag} has no effect without a pip section" for flag in idle)
     path = destination.named(_default_path(target))
-    return _Job(
+    return _CondaInputs(
         environment, inputs, target, path, any(d.python_version for d in declarations(machines))
     )
 
@@ -84,7 +86,7 @@ def _default_path(target: Target) -> str:
     return f"conda-{SUBDIRS[target.host.platform]}.lock"
 
 
-def _earlier(order: Order, job: _Job) -> lockfiles.Locked | None:
+def _earlier(order: Order, job: _CondaInputs) -> lockfiles.Locked | None:
     if job.path == STDOUT or not os.path.isfile(job.path) or not os.path.getsize(job.path):
         return None
     try:
@@ -98,7 +100,7 @@ def _earlier(order: Order, job: _Job) -> lockfiles.Locked | None:
 
 
 def _solve(
-    order: Order, job: _Job, old: lockfiles.Locked | None, workspace: Workspace
+    order: Order, job: _CondaInputs, old: lockfiles.Locked | None, workspace: Workspace
 ) -> locking.Solved:
     freed = {line.name for line in moved(order)}
     staying = old.packages if old and not order.upgrade else ()

@@ -36,7 +36,7 @@ from cudaresolve.formats.input_uv import conflicts
 from cudaresolve.formats.pylock import environment
 from cudaresolve.formats.stated import Inputs
 from cudaresolve.formats.support import beside, support_files
-from cudaresolve.formats.uv_table import Part, Seat
+from cudaresolve.formats.uv_table import Seat, TargetShare
 from cudaresolve.formats.uv_workspace import root_of
 from cudaresolve.names import normalize
 from cudaresolve.net.credentials import bare
@@ -189,7 +189,9 @@ def _seated(
     return replace(case, seat=seat, old=_existing(text, path, case.target, seat))
 
 
-def _locked(case: _Case, place: Destination, progress: Progress, wishes: Mapping[str, str]) -> Part:
+def _locked(
+    case: _Case, place: Destination, progress: Progress, wishes: Mapping[str, str]
+) -> TargetShare:
     (order, _, settings, _), inputs, target = case.member, case.inputs, case.target
     with (
         _naming(case.member),
@@ -207,10 +209,12 @@ def _locked(case: _Case, place: Destination, progress: Progress, wishes: Mapping
         urls = filter(None, [own.index_url, *own.extra_index_urls])
         known = frozenset(bare(url).rstrip("/") for url in urls)
         steer = replace(steer, tied=frozenset(dict(own.homes)), known=known)
-    return Part(made, steer, case.seat)
+    return TargetShare(made, steer, case.seat)
 
 
-def _agreed(case: _Case, part: Part, parts: Sequence[Part], place: Destination) -> Part:
+def _agreed(
+    case: _Case, part: TargetShare, parts: Sequence[TargetShare], place: Destination
+) -> TargetShare:
     """A target's part with the oldest version that any target took, where that is as good."""
     lock, order = part.lock, case.member.order
     kept = case.old.names - {x.name for x in moved(order)} if case.old and not order.upgrade else ()

@@ -20,7 +20,7 @@ from cudaresolve.errors import ArchiveError, UnfinishedError
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
 
 
-class _Member(NamedTuple):
+class _ArchiveEntry(NamedTuple):
     name: str
     mode: int
     open: Callable[[], IO[bytes] | None]
@@ -63,17 +63,17 @@ def download(archive: Archive, expected: str | None, path: Path) -> str:
     return digest.hexdigest()
 
 
-def _zip_members(path: Path) -> Iterator[_Member]:
+def _zip_members(path: Path) -> Iterator[_ArchiveEntry]:
     with zipfile.ZipFile(path) as archive:
         members = archive.infolist()
         check_members(len(members), sum(member.file_size for member in members))
         for member in members:
             if not member.is_dir():
                 mode = member.external_attr >> 16
-                yield _Member(member.filename, mode, partial(archive.open, member))
+                yield _ArchiveEntry(member.filename, mode, partial(archive.open, member))
 
 
-def _tar_members(path: Path) -> Iterator[_Member]:
+def _tar_members(path: Path) -> Iterator[_ArchiveEntry]:
     """A link to a file in the archive becomes a copy, so that nothing can lead out of the tree."""
     with tarfile.open(path) as archive:
         size, files, links = 0, {}, []
@@ -82,7 +82,7 @@ def _tar_members(path: Path) -> Iterator[_Member]:
             check_members(count, size)
             if member.isfile():
                 files[posixpath.normpath(member.name)] = member
-                yield _Member(member.name, member.mode, partial(archive.extractfile, member))
+                yield _ArchiveEntry(member.name, member.mode, partial(archive.extractfile, member))
             elif member.issym() or member.islnk():
                 links.append(member)
         for link in links:
@@ -90,10 +90,12 @@ def _tar_members(path: Path) -> Iterator[_Member]:
             if original := files.get(posixpath.normpath(posixpath.join(base, link.linkname))):
                 size += original.size
                 check_members(len(files), size)
-                yield _Member(link.name, original.mode, partial(archive.extractfile, original))
+                yield _ArchiveEntry(
+                    link.name, original.mode, partial(archive.extractfile, original)
+                )
 
 
-def _write(member: _Member, tree: Path) -> None:
+def _write(member: _ArchiveEntry, tree: Path) -> None:
     strictest = PureWindowsPath(member.name)  # It knows both kinds of slash, and drives.
     if strictest.anchor or ".." in strictest.parts:
         raise ArchiveError(f"its member {member.name} would be written outside its folder")

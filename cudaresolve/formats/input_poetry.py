@@ -20,7 +20,7 @@ from cudaresolve.formats.input_project import (
     tables,
     with_login,
 )
-from cudaresolve.formats.stated import Home, Inputs, Wanted
+from cudaresolve.formats.stated import IndexTie, Inputs, Wanted
 from cudaresolve.index.settings import IndexOptions, default_index, is_public
 from cudaresolve.names import normalize
 from cudaresolve.resolve.request import Line
@@ -139,7 +139,7 @@ class Poetry:
             known = {"pypi": default_index()} | {key: url for key, url, _ in self._sources()}
             if source not in known:
                 raise InputError(f"{line.origin}: there is no source named {entry['source']!r}")
-            inputs.homes.append(Home(line.name, known[source], marker, self._file))
+            inputs.homes.append(IndexTie(line.name, known[source], marker, self._file))
         return changed(line, specifier=SpecifierSet() if url else ranges[0], url=url, marker=marker)
 
     def _marker(self, entry: Table) -> Marker | None:
@@ -181,7 +181,7 @@ class Poetry:
             # The public index takes no local version, so Poetry goes on to the next source.
             tied = {home.name for home in self._inputs.homes}
             self._inputs.homes += (
-                Home(line.name, last[0], line.requirement.marker, self._file)
+                IndexTie(line.name, last[0], line.requirement.marker, self._file)
                 for line in lines
                 if "+" in str(line.requirement.specifier) and line.name not in tied
             )

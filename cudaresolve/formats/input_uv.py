@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 
 from cudaresolve.errors import InputError
 from cudaresolve.formats.input_project import Project, Table, both, changed, location, part, tables
-from cudaresolve.formats.stated import Home, Inputs, Wanted
+from cudaresolve.formats.stated import IndexTie, Inputs, Wanted
 from cudaresolve.formats.uv_settings import Layer, UvSettings, indexes
 from cudaresolve.formats.uv_workspace import members, project_in, root_of
 from cudaresolve.names import normalize
@@ -181,7 +181,7 @@ class Uv:
             raise InputError(f"{owner.file}: {text}")
         if not index.is_flat:
             marker = both(line.requirement.marker, owner.marker(source.get("marker")))
-            self._inputs.homes.append(Home(line.name, index.url, marker, owner.file))
+            self._inputs.homes.append(IndexTie(line.name, index.url, marker, owner.file))
         elif is_needed:
             raise InputError(
                 f"{owner.file}: tying {line.name} to the flat index {index.name} is not supported",

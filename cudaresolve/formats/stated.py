@@ -35,7 +35,7 @@ class Wanted(NamedTuple):
     """Whether its own dependencies are wanted, and not only its groups."""
 
 
-class Home(NamedTuple):
+class IndexTie(NamedTuple):
     """The only index that a project may come from, where `marker` holds."""
 
     name: str
@@ -66,7 +66,7 @@ class Inputs:
     files: set[str] = field(default_factory=set)
     """The real path of each local file that was read."""
     warnings: list[str] = field(default_factory=list)
-    homes: list[Home] = field(default_factory=list)
+    homes: list[IndexTie] = field(default_factory=list)
     without: set[str] = field(default_factory=set)
     """The projects that a project's own settings leave out."""
     exclude_newer: str | None = None
@@ -75,7 +75,7 @@ class Inputs:
 
     def index_for(self, markers: Mapping[str, str]) -> IndexOptions:
         """The index options, with the ties that hold on a host with these markers."""
-        tied: dict[str, Home] = {}
+        tied: dict[str, IndexTie] = {}
         for home in (home for home in self.homes if applies(home.marker, markers)):
             if (other := tied.setdefault(home.name, home)).url != home.url:
                 raise InputError(

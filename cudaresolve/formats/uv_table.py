@@ -29,7 +29,7 @@ from cudaresolve.names import normalize
 from cudaresolve.net.credentials import bare
 from cudaresolve.resolve.result import Lock, Pin
 
-__all__ = ["SETTINGS", "Part", "Seat", "dumps", "earlier", "written"]
+__all__ = ["SETTINGS", "Seat", "TargetShare", "dumps", "earlier", "written"]
 
 SETTINGS = FileKind("a file of our uv settings", lambda text: bool(BLOCK.fullmatch(text)))
 _UV = ("tool", "uv")
@@ -49,7 +49,7 @@ class Seat(NamedTuple):
     """What `uv sync` takes to install it."""
 
 
-class Part(NamedTuple):
+class TargetShare(NamedTuple):
     """One target's share of the settings."""
 
     lock: Lock
@@ -89,7 +89,7 @@ class _Entries:
         spelled = (key for key in at(self.document, table) or () if normalize(key) == name)
         return (*table, next(spelled, name))
 
-    def pin(self, pin: Pin, part: Part, extra: str | None) -> None:
+    def pin(self, pin: Pin, part: TargetShare, extra: str | None) -> None:
         if extra and _is_implied(pin, part.lock) and not self._source(pin, part.steering):
             return  # In an extra it would count as a package that the user has asked for.
         key = self.named(_EXTRAS, extra) if extra else _CONSTRAINTS
@@ -135,7 +135,7 @@ class _Entries:
         return {"index": self.indexes.setdefault(url, f"cudaresolve-{len(self.indexes) + 1}")}
 
 
-def _shared(parts: Sequence[Part], what: str, flag: str) -> tuple[str, ...]:
+def _shared(parts: Sequence[TargetShare], what: str, flag: str) -> tuple[str, ...]:
     first, *others = (getattr(part.steering, what) for part in parts)
     if any(set(other) != set(first) for other in others):
         raise InputError(
@@ -145,7 +145,7 @@ def _shared(parts: Sequence[Part], what: str, flag: str) -> tuple[str, ...]:
     return tuple(first)
 
 
-def _entries(parts: Sequence[Part], document: Mapping[str, Any], filename: str) -> _Entries:
+def _entries(parts: Sequence[TargetShare], document: Mapping[str, Any], filename: str) -> _Entries:
     entries = _Entries(document, filename)
     names = {name for part in parts for name in steered(part.lock)}
     for part in parts:
@@ -192,7 +192,7 @@ def can_require(document: Mapping[str, Any], seat: Seat) -> bool:
     return bool(seat.extra) or ("project" in document and not is_dynamic)
 
 
-def _header(parts: Sequence[Part], command: str | None) -> Iterator[str]:
+def _header(parts: Sequence[TargetShare], command: str | None) -> Iterator[str]:
     comment = requirements_lock.comment
     yield comment(f"cudaresolve uv settings, format {requirements_lock.FORMAT}")
     if command:
@@ -204,7 +204,9 @@ def _header(parts: Sequence[Part], command: str | None) -> Iterator[str]:
         yield from requirements_lock.builds(lock)
 
 
-def written(parts: Sequence[Part], command: str | None, filename: str, project: str | None) -> str:
+def written(
+    parts: Sequence[TargetShare], command: str | None, filename: str, project: str | None
+) -> str:
     """The text of the `project` with the settings merged in, or else the settings alone."""
     document = uv_marks.users_own(project, filename) if project else {}
     entries = _entries(parts, document, filename)
@@ -233,7 +235,7 @@ def _for_one_system(lists: dict[Key, list[Any]], marker: str) -> None:
 
 def dumps(lock: Lock, command: str | None, filename: str, steering: Steering) -> str:
     """The settings for one lock, to be merged by hand."""
-    return written([Part(lock, steering)], command, filename, None)
+    return written([TargetShare(lock, steering)], command, filename, None)
 
 
 def earlier(text: str, filename: str, markers: Mapping[str, str], seat: Seat) -> dict[str, Version]:

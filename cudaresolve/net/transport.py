@@ -30,7 +30,7 @@ _HEADERS = {
 _UNREAD: dict[str, Any] = {"retries": False, "redirect": False, "preload_content": False}
 
 
-class _Direct:
+class _ServerPools:
     """The connections to one server, whose name is looked up once.
 
     A resolver may drop some of a burst of lookups, and each one dropped costs five seconds.
@@ -100,7 +100,7 @@ class Transport:
         self._settings = settings
         self._connections = connections
         self._once = Once()
-        self._routes: list[_Direct | _Proxied] = []
+        self._routes: list[_ServerPools | _Proxied] = []
 
     def send(
         self, url: str, headers: Mapping[str, str], login: Login | None
@@ -113,7 +113,7 @@ class Transport:
         route = self._once(server, lambda: self._route(server))
         return route.send(url, sent, self._settings.timeout)
 
-    def _route(self, server: str) -> _Direct | _Proxied:
+    def _route(self, server: str) -> _ServerPools | _Proxied:
         parts, context = urlsplit(server), None
         if parts.scheme == "https":
             trusted = self._settings.trusts(server)
@@ -124,7 +124,7 @@ class Transport:
         if proxy:
             self._routes.append(route := _Proxied(proxy, self._connections, context))
             return route
-        self._routes.append(direct := _Direct(server, self._connections, context))
+        self._routes.append(direct := _ServerPools(server, self._connections, context))
         return direct
 
     @cached_property

@@ -31,7 +31,7 @@ class ToolchainReport:
 
     plan: BuildPlan
     checks: list[Finding] = field(default_factory=list)
-    parts: list[nvcc.Part] = field(default_factory=list)
+    parts: list[nvcc.ToolkitPart] = field(default_factory=list)
     locations: dict[str, str] = field(default_factory=dict)
     """The variables that lead a build to the toolkit. Set only once that has built the probe."""
     hints: list[str] = field(default_factory=list)
@@ -112,7 +112,7 @@ def _examine(
         cxx = nvcc.identify(found.cxx, folder)
         checks += toolchain_checks.torch_compiler(cxx, release)
     hopeless = bool(report.having(Status.FAILS))
-    report.parts = [nvcc.Part("nvcc", found.path, release), *toolkit.parts]
+    report.parts = [nvcc.ToolkitPart("nvcc", found.path, release), *toolkit.parts]
     checks.append(toolchain_checks.one_release(report.parts))
     if hopeless:
         return

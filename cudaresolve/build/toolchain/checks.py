@@ -9,7 +9,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from cudaresolve import data
-from cudaresolve.build.toolchain.nvcc import Compiler, Part, Toolkit
+from cudaresolve.build.toolchain.nvcc import Compiler, Toolkit, ToolkitPart
 from cudaresolve.build.toolchain.plan import limits
 from cudaresolve.compat.report import Finding, Status
 from cudaresolve.compat.rules import rules_for
@@ -18,12 +18,12 @@ from cudaresolve.target.model import Target
 from cudaresolve.versions import MajorMinor, dotted, major_minor
 
 
-def _names(parts: Sequence[Part]) -> str:
+def _names(parts: Sequence[ToolkitPart]) -> str:
     *rest, last = (part.name for part in parts)
     return f"{', '.join(rest)} and {last}" if rest else last
 
 
-def one_release(parts: Sequence[Part]) -> Finding:
+def one_release(parts: Sequence[ToolkitPart]) -> Finding:
     """The odd parts are those that differ from the most; the first part settles a tie."""
     if missing := [part for part in parts if not part.path]:
         return Finding(Status.FAILS, "parts", f"the toolkit lacks {_names(missing)}")

@@ -46,7 +46,7 @@ _WHICH_HEADERS = "".join(
 )
 
 
-class Part(NamedTuple):
+class ToolkitPart(NamedTuple):
     name: str
     path: Path | None
     release: MajorMinor | None
@@ -95,7 +95,7 @@ class Nvcc(NamedTuple):
 class Toolkit:
     home: Path
     """The folder above the real nvcc, which differs from `Nvcc.home` behind a wrapper script."""
-    parts: tuple[Part, ...]
+    parts: tuple[ToolkitPart, ...]
     compiler: Compiler | None
     allows_any_compiler: bool
 
@@ -170,22 +170,22 @@ def survey(nvcc: Nvcc, folder: Path) -> Toolkit:
     )
 
 
-def _program(name: str, steps: str, settings: dict[str, str]) -> Part:
+def _program(name: str, steps: str, settings: dict[str, str]) -> ToolkitPart:
     """A step of the dry run starts with ``cicc``, or with ``"$CICC_PATH/cicc"``."""
     step = re.search(rf'^#\$ "?(?:[$%](\w+)%?[/\\])?{re.escape(name)}"? ', steps, re.MULTILINE)
     found = shutil.which(name, path=settings.get((step and step[1]) or "PATH"))
     if not found:
-        return Part(name, None, None)
+        return ToolkitPart(name, None, None)
     # cicc has no --version, but every one of these programs holds the banner.
     path = Path(found).resolve()
-    return Part(name, path, tool_release(path.read_bytes()))
+    return ToolkitPart(name, path, tool_release(path.read_bytes()))
 
 
-def _header(name: str, text: str) -> Part:
+def _header(name: str, text: str) -> ToolkitPart:
     number = re.search(rf'cudaresolve_header "{name}"\s+(?:#.*\s+)*(\d+)', text)
     marker = re.search(rf'^#(?:line)? \d+ "(.*[/\\]{re.escape(name)})"', text, re.MULTILINE)
     release = (int(number[1]) // 1000, int(number[1]) % 1000 // 10) if number else None
-    return Part(name, Path(marker[1]).resolve() if marker else None, release)
+    return ToolkitPart(name, Path(marker[1]).resolve() if marker else None, release)
 
 
 def _compiler(text: str) -> Compiler | None:
