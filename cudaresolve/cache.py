@@ -20,6 +20,7 @@ _OLDER_FILES = ["cache-2.sqlite"]
 
 
 def default_cache_dir() -> Path:
+    """Return cudaresolve's folder in the platform's usual place for a user's caches."""
     import platformdirs
 
     return platformdirs.user_cache_path("cudaresolve", appauthor=False)
@@ -87,6 +88,7 @@ class Cache:
         return None
 
     def put_bytes(self, kind: str, key: str, value: bytes) -> None:
+        """Store bytes with their checksum, replacing any entry of the same kind and key."""
         statement = "INSERT OR REPLACE INTO entry VALUES (?, ?, ?, ?)"
         self._execute(statement, kind, self._identity(key), zlib.crc32(value), value)
 
@@ -95,8 +97,10 @@ class Cache:
         return json.loads(self.get_bytes(kind, key) or "null")
 
     def put(self, kind: str, key: str, value: object) -> None:
+        """Store a value as JSON."""
         self.put_bytes(kind, key, json.dumps(value, separators=(",", ":")).encode())
 
     def close(self) -> None:
+        """Close the connection to the SQLite file."""
         with self._lock:
             self._db.close()

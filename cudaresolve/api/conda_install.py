@@ -30,6 +30,7 @@ class CondaInstall(Install):
     """conda's packages are put in place by py-rattler, and the pip section on top of them."""
 
     def run(self) -> InstallResult:
+        """Lock the environment and, unless this is a dry run, install it at its prefix."""
 
         if self.manner.python or self.manner.sync:
             raise InputError(

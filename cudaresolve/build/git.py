@@ -20,12 +20,15 @@ _COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 class GitUrl(NamedTuple):
+    """A git requirement's URL, split into its repository, its ref and its fragment."""
+
     remote: str
     ref: str | None
     fragment: str
 
     @classmethod
     def parse(cls, url: str) -> GitUrl:
+        """Split a git+ URL, or raise `InputError` if it is malformed."""
         found = _URL.fullmatch(url)
         if not found or unquote(found[2] or "").startswith("-"):
             raise InputError(f"{url} is not of the form git+https://HOST/PATH@REF")
@@ -36,10 +39,13 @@ class GitUrl(NamedTuple):
 
     @property
     def is_pinned(self) -> bool:
+        """Whether the ref is a full commit hash."""
         return bool(_COMMIT.fullmatch(self.ref or ""))
 
 
 class Remote:
+    """A repository that is reached by running git, with the user's login for its server."""
+
     def __init__(self, url: GitUrl, client: Client):
         if not url.remote.startswith("file:"):
             client.require_network(str(url))
@@ -104,5 +110,6 @@ class Remote:
         self._git("checkout", "--quiet", commit, cwd=folder)
 
     def add_submodules(self, folder: Path) -> None:
+        """Fetch the submodules of the checkout in `folder`, if it has any."""
         if (folder / ".gitmodules").exists():
             self._git("submodule", "update", "--init", "--recursive", "--quiet", cwd=folder)

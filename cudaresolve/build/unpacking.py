@@ -21,6 +21,8 @@ _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOF
 
 
 class _ArchiveEntry(NamedTuple):
+    """One entry of a zip or tar archive, with a way to open it."""
+
     name: str
     mode: int
     open: Callable[[], IO[bytes] | None]

@@ -43,6 +43,8 @@ def _series(release: Release) -> tuple[int, ...]:
 
 @dataclass
 class Coverage:
+    """The coverage table, applied to a repository to choose the files to measure."""
+
     table: Mapping[str, Any]
     repository: VendorRepository
 

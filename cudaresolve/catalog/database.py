@@ -52,6 +52,7 @@ class Database:
         self._exports: dict[str, list[list[str]]] = {}
 
     def lines(self, name: str) -> list[str]:
+        """Return the lines of one of its files, or none if that file is missing."""
         try:
             return (self.folder / name).read_text("utf-8").splitlines()
         except FileNotFoundError:
@@ -59,6 +60,7 @@ class Database:
 
     @cached_property
     def projects(self) -> set[str]:
+        """Return the names of the projects that it has a list of files for."""
         return {path.name.removesuffix(".files") for path in self.folder.glob("*.files")}
 
     @property
@@ -67,6 +69,7 @@ class Database:
         return "".join(self.lines("NEWEST"))
 
     def note_upload(self, time: str) -> None:
+        """Record `time` as the newest upload, if it is later than the one recorded."""
         if time > self.newest:
             self._write("NEWEST", [time])
 
@@ -206,6 +209,7 @@ def _grouped_exports(ordered: list[Record]) -> list[str]:
 
 
 def updates_folder(cache_dir: Path) -> Path:
+    """Return the folder in the cache that holds database updates of this format."""
     return cache_dir / f"database-{FORMAT}"
 
 

@@ -20,10 +20,12 @@ from cudaresolve.versions import MajorMinor, dotted
 
 
 def table() -> dict[str, Any]:
+    """Return the contents of index_data/declared.toml."""
     return data.table("declared")
 
 
 def row_for(version: Version, variant: str, platform: str) -> Mapping[str, Any] | None:
+    """Return the row that declares this build of torch, or None if there is none."""
     names = () if version.is_prerelease else (version.public, dotted(version.release[:2]))
     for row in table()["builds"]:
         if row["torch"] in names and (row["variant"], row["platform"]) == (variant, platform):

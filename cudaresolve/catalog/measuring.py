@@ -13,6 +13,7 @@ from cudaresolve.progress import Progress
 
 
 def measure(file: File, archive: Archive, progress: Progress) -> Record:
+    """Read a wheel into a record, and raise `ArchiveError` if its hash is not the stated one."""
     with naming(file), progress.reading(file.filename, archive.size()) as advance:
         result = wheel.measure(archive, advance)
         if file.sha256 and result.sha256 != file.sha256:

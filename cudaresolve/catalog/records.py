@@ -35,11 +35,13 @@ class Record:
 
 
 def pack(checksums: Iterable[int]) -> str:
+    """Encode 32-bit checksums as base64, in ascending order."""
     numbers = sorted(checksums)
     return base64.b64encode(struct.pack(f"<{len(numbers)}I", *numbers)).decode()
 
 
 def unpack(text: str) -> tuple[int, ...]:
+    """Decode the checksums that `pack` encoded."""
     data = base64.b64decode(text, validate=True)
     return struct.unpack(f"<{len(data) // 4}I", data)
 
@@ -66,6 +68,7 @@ def _code(text: str) -> Code:
 
 @cache
 def parse_modules(text: str) -> Modules:
+    """Read a group of modules from its text in a record: a count, then the code they hold."""
     head, _, codes = text.partition(": ")
     count, _, stub = head.partition(" ")
     return Modules(int(count), tuple(map(_code, codes.split())), bool(stub))
@@ -111,6 +114,7 @@ def encode(record: Record) -> dict[str, Any]:
 def decode(
     row: dict[str, Any], symbol: Callable[[int], str], exports: Callable[[], Iterable[int]]
 ) -> Record:
+    """Rebuild a record from its JSON, with `symbol` turning checksums back into names."""
     binaries = tuple(
         Binary(
             b["path"],

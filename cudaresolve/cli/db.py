@@ -23,6 +23,7 @@ from cudaresolve.workspace import Workspace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the actions of `db`, and their flags, to its parser."""
     actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
     info = actions.add_parser("info", help="show what the database holds")
     info.add_argument("--json", action="store_true", help="print JSON")
@@ -50,6 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Carry out the chosen action of `db`, and return the exit status."""
     with Workspace(sources.settings(args), progress=TerminalProgress()) as workspace:
         {"info": _info, "build": _build, "update": _update}[args.action](args, workspace)
     return 0

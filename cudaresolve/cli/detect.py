@@ -13,6 +13,7 @@ from cudaresolve.versions import dotted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the flags of `detect` to its parser."""
     parser.add_argument(
         "-o", "--output", metavar="PATH", help="save a profile here, or - to print it"
     )
@@ -21,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Print the target or save it as a profile, and return the exit status."""
     target = targets.target(args)
     if args.output == "-":
         show(*profile.dumps(target).splitlines())

@@ -22,6 +22,7 @@ _GROUPS_SHOWN = 6
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `inspect` to its parser."""
     parser.add_argument(
         "what",
         metavar="WHEEL|NAME==VERSION",
@@ -34,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Print what a package holds, and return the exit status."""
     result = inspect(
         args.what,
         targets.declarations(args)[0],
@@ -118,6 +120,7 @@ def describe(result: Inspection) -> Iterator[str]:
 
 
 def as_json(result: Inspection) -> dict[str, Any]:
+    """Return an inspection as the object that `--json` prints."""
     package = result.package
 
     def entry(code: Code) -> dict[str, Any]:

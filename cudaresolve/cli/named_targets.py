@@ -37,6 +37,7 @@ def _tables() -> tuple[Path, dict[str, dict[str, Any]]]:
 
 
 def names() -> list[str]:
+    """Return the names of the targets that the project's settings declare."""
     return list(_tables()[1])
 
 

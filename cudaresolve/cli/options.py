@@ -37,6 +37,7 @@ class Option(NamedTuple):
 
     @property
     def dest(self) -> str:
+        """The attribute under which argparse stores this option."""
         return self.name.replace("-", "_")
 
 

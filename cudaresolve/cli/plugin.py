@@ -49,22 +49,26 @@ def _health(prefix: str, verbose: bool) -> None:
 
 @plugins.hookimpl
 def conda_subcommands() -> Iterator[Any]:
+    """Register the command `conda cudaresolve`."""
     summary = "Lock and check environments so that their CUDA kernels run on your GPU."
     yield types.CondaSubcommand(name="cudaresolve", summary=summary, action=_run)
 
 
 @plugins.hookimpl
 def conda_post_solves() -> Iterator[Any]:
+    """Register the check that runs on the packages that conda has chosen."""
     yield types.CondaPostSolve(name="cudaresolve", action=_after_solve)
 
 
 @plugins.hookimpl
 def conda_health_checks() -> Iterator[Any]:
+    """Register a health check for `conda doctor`."""
     yield types.CondaHealthCheck(name="cudaresolve", action=_health)
 
 
 @plugins.hookimpl
 def conda_settings() -> Iterator[Any]:
+    """Register the setting that turns the check after a solve on or off."""
     from conda.common.configuration import PrimitiveParameter
 
     yield types.CondaSetting(

@@ -15,6 +15,7 @@ from cudaresolve.settings import Settings
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that say where packages come from."""
     options.add(parser, "sources", options.SOURCES)
 
 

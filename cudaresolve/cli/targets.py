@@ -16,6 +16,7 @@ from cudaresolve.target.model import Target
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that declare a target."""
     options.add(parser, "target (what is not given is detected)", options.TARGET)
 
 

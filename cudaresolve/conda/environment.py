@@ -30,6 +30,7 @@ class Spec(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, origin: str = "the command line") -> Spec:
+        """Read a conda spec with an optional `channel::`, naming `origin` in any error."""
         channel, _, rest = text.strip().rpartition("::")
         try:
             match = MatchSpec(rest)
@@ -54,6 +55,7 @@ class EnvironmentFile:
 
 
 def read_environment(files: Sequence[str]) -> EnvironmentFile:
+    """Merge environment files into one, which must have some conda dependency."""
     environment = EnvironmentFile(files=list(files))
     for file in files:
         _add(Path(file), environment)

@@ -24,6 +24,7 @@ class BuildStep(NamedTuple):
         return ["--no-deps", "--no-build-isolation", "--no-cache-dir", *as_words(self.pin)]
 
     def describe(self) -> list[str]:
+        """Return the lines that give this build's toolkit, variables and pip command."""
         variables = " ".join(f"{k}={shlex.quote(v)}" for k, v in self.variables.items())
         lines = [f"toolkit: CUDA {self.toolkit}"] if self.toolkit else []
         if variables:

@@ -88,6 +88,7 @@ def _substance(text: str, kind: str) -> object:
 
 
 def is_current(old: Existing, new: str, kind: str) -> bool:
+    """Whether the old lock and the new text agree in all that an installer acts on."""
     return _substance(old.text, kind) == _substance(new, kind)
 
 

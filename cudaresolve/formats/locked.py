@@ -19,6 +19,7 @@ _EXTRA_TEST = re.compile(r'\bextra (==|!=) "([^"]*)"')
 
 
 def parse_version(text: str | None) -> Version | None:
+    """Return the version that a text spells, or None if it is missing or invalid."""
     try:
         return Version(text or "")
     except InvalidVersion:

@@ -66,6 +66,7 @@ def _check_covers(path: Path, markers: list[str], installation: Installation | N
 
 
 def read_pylock(table: Table, path: Path, installation: Installation | None) -> LockFile:
+    """Read the pins of a pylock.toml, narrowed to `installation` if one is given."""
     from packaging.pylock import Pylock, PylockValidationError
 
     try:
@@ -108,6 +109,7 @@ def _pylock_pin(package: Table, folder: Path) -> LockedPin:
 
 
 def read_uv(table: Table, path: Path, installation: Installation | None) -> LockFile:
+    """Read the pins of a uv.lock, narrowed to `installation` if one is given."""
     if table["version"] != 1:
         raise InputError(
             f"{path} is a uv.lock of version {table['version']}, and only 1 is known",
@@ -233,6 +235,7 @@ def _uv_pin(package: Table, folder: Path) -> LockedPin:
 
 
 def read_poetry(table: Table, path: Path, installation: Installation | None) -> LockFile:
+    """Read the pins of a poetry.lock, narrowed to `installation` if one is given."""
     packages, metadata = table.get("package", []), table["metadata"]
     marked = any("groups" in package for package in packages)
     if installation and not marked:

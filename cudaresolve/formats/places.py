@@ -77,6 +77,7 @@ class Place(NamedTuple):
 
     @classmethod
     def of(cls, pin: Pin, number: int = 0) -> Place:
+        """Take apart the address of the pin's file at index `number`."""
         file = pin.files[number]
 
         def own(found: re.Match[str]) -> str:

@@ -27,6 +27,7 @@ def environment(host: Host) -> str:
 
 
 def dumps(lock: Lock, command: str | None = None, filename: str = "pylock.toml") -> str:
+    """Return the text of a pylock.toml, with local paths relative to the folder of `filename`."""
     import tomli_w
 
     host, folder = lock.target.host, Path(filename).parent

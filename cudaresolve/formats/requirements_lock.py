@@ -83,10 +83,12 @@ def install_steps(lock: Lock, path: str | PathLike[str]) -> list[list[str]]:
 
 
 def install_commands(lock: Lock, path: str) -> list[str]:
+    """Return the pip commands that install the lock at `path`, in order."""
     return [f"pip install {shlex.join(step)}" for step in install_steps(lock, path)]
 
 
 def header(lock: Lock, kind: str, command: str | None, installs: Iterable[str]) -> list[str]:
+    """Return the opening comments: format, target, how to remake and install, and notes."""
     lines = [
         f"cudaresolve {kind}, format {FORMAT}",
         f"target: {lock.target}",
@@ -98,6 +100,7 @@ def header(lock: Lock, kind: str, command: str | None, installs: Iterable[str]) 
 
 
 def joined(*sections: Iterable[str]) -> str:
+    """Join sections of lines into one text, with a blank line between those that have any."""
     return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
 
 
@@ -129,6 +132,8 @@ def _location(location: str, folder: Path) -> str:
 
 
 def index_options(lock: Lock, filename: str) -> Iterator[str]:
+    """Yield the lines of pip options that name the lock's indexes, links and trusted hosts."""
+
     def index_url(url: str) -> str:
         is_url = url.startswith(("http://", "https://", "file:", "${"))
         return safe_url(url) if is_url else Path(url).expanduser().absolute().as_uri()
@@ -158,6 +163,7 @@ def requirement_line(pin: Pin, hashed: bool) -> str:
 
 
 def remarks(pin: Pin) -> list[str]:
+    """Return the comments under a pin: what requires it, and what is known of its GPU code."""
     lines = [f"via {', '.join(pin.via)}"]
     if pin.package.compiles:
         lines.append("gpu: compiles at run time")

@@ -34,6 +34,7 @@ class File(NamedTuple):
 
     @property
     def is_wheel(self) -> bool:
+        """Whether the file's name is that of a wheel."""
         return self.filename.endswith(".whl")
 
     @property

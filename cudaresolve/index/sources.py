@@ -22,6 +22,7 @@ _Named = TypeVar("_Named", Row, Run)
 
 
 def group(project: str, source: Source, base: str, rows: Iterable[Row]) -> list[Release]:
+    """Gather the rows of a project's page into releases, with links relative to `base`."""
     return _releases(project, source, rows, partial(_files, project, base))
 
 

@@ -130,6 +130,7 @@ class RemoteArchive:
         return self._copy.size() if self._copy else self._size
 
     def read_at(self, start: int, size: int) -> bytes:
+        """Return up to `size` bytes from `start`, reusing a fetched block that holds them."""
         stop = min(start + size, self._size)
         if start >= stop:
             return b""
@@ -157,6 +158,8 @@ def _content_range(response: Response) -> tuple[int, int, int] | None:
 
 
 class _View(io.RawIOBase):
+    """A seekable file object over a remote archive."""
+
     def __init__(self, archive: RemoteArchive):
         self._archive = archive
         self._at = 0

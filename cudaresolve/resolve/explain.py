@@ -34,6 +34,7 @@ class Objection(NamedTuple):
 
     @property
     def details(self) -> list[str]:
+        """The reason's details, with the evidence noted where they rest on a file's bytes."""
         details = list(self.reason.details)
         if details and self.evidence and self.reason.kind in _FROM_BYTES:
             details[0] += f" ({self.evidence})"

@@ -51,6 +51,8 @@ def hints(
 
 
 class _Trials:
+    """The searches that try changes to a refused request, under one shared deadline."""
+
     def __init__(
         self, request: Request, explanation: Explanation, pool: Pool, workspace: Workspace
     ):

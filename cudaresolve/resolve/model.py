@@ -53,10 +53,12 @@ class Build:
 
     @property
     def name(self) -> str:
+        """The name of its project."""
         return self.release.name
 
     @property
     def version(self) -> Version:
+        """The version of its release."""
         return self.release.version
 
 
@@ -72,6 +74,7 @@ class Candidate:
 
     @cached_property
     def key(self) -> str:
+        """The name by which the search knows it: `project` or `project[extra]`."""
         return f"{self.build.name}[{self.extra}]" if self.extra else self.build.name
 
 
@@ -110,10 +113,12 @@ class Need:
 
     @cached_property
     def key(self) -> str:
+        """The name by which the search knows what is needed: `project` or `project[extra]`."""
         return f"{self.name}[{self.extra}]" if self.extra else self.name
 
     @cached_property
     def exact(self) -> bool:
+        """Whether it is tied to one choice, by `only` or by an equality without a wildcard."""
         pins = (s.operator in ("==", "===") and "*" not in s.version for s in self.specifier)
         return self.only is not None or any(pins)
 

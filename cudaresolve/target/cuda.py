@@ -43,17 +43,20 @@ class Floor(NamedTuple):
     windows: str
 
     def version(self, windows: bool) -> str:
+        """Return the driver's version for Windows or for Linux."""
         return self.windows if windows else self.linux
 
 
 @cache
 def releases() -> list[CudaRelease]:
+    """Return the known CUDA releases, oldest first."""
     rows = data.table("cuda")["releases"]["rows"]
     return [CudaRelease(major_minor(r["cuda"]), major_minor(r["isa"]), r["branch"]) for r in rows]
 
 
 @cache
 def architectures() -> dict[int, Architecture]:
+    """Return the known GPU architectures by their numbers."""
     return {
         row["arch"]: Architecture(
             row["arch"],
@@ -70,6 +73,7 @@ def architectures() -> dict[int, Architecture]:
 
 
 def is_tegra(arch: int) -> bool:
+    """Whether this is a known architecture of Tegra GPUs, such as a Jetson's."""
     return arch in architectures() and architectures()[arch].tegra
 
 
@@ -104,6 +108,7 @@ def isa_floor(isa: MajorMinor) -> Floor:
 
 @cache
 def compression_floor(compression: str) -> Floor | None:
+    """Return the oldest driver that unpacks this compression, or None if none is listed."""
     row = data.table("cuda")["compression"].get(compression)
     return _floor(row) if row else None
 
@@ -173,10 +178,12 @@ class Driver:
 
     @property
     def branch(self) -> int:
+        """The first number of its version, such as 550."""
         return _numbers(self.version)[0]
 
     @property
     def follows_branch(self) -> bool:
+        """Whether its CUDA release is the one that its branch implies."""
         return self.cuda == _branch_cuda(self.version)
 
     @property

@@ -36,6 +36,7 @@ def _words(name: str) -> list[str]:
 
 @cache
 def known_gpus() -> list[Gpu]:
+    """Return a GPU for each name in index_data/gpus.toml."""
     return [
         Gpu(int(key[3:]), name.removeprefix("GeForce "))
         for group in data.table("gpus")["names"]

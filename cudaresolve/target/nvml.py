@@ -45,6 +45,8 @@ _FAILURES = {
 
 
 class _Device(NamedTuple):
+    """One GPU as the management library lists it."""
+
     gpu: Gpu
     uuid: str
     fault: Exception | None = None

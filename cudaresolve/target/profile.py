@@ -19,6 +19,7 @@ KIND = FileKind("a target profile", lambda text: {"gpus"} <= toml_keys(text) <= 
 
 
 def describe(target: Target) -> dict[str, Any]:
+    """Return a target as the keys of a profile, leaving out those that have no value."""
     values = {
         "gpus": target.gpu_names(),
         "driver": target.gpus and target.driver.version,
@@ -32,6 +33,7 @@ def describe(target: Target) -> dict[str, Any]:
 
 
 def dumps(target: Target) -> str:
+    """Return the TOML text of a target's profile."""
     import tomli_w
 
     return tomli_w.dumps({"format": FORMAT, **describe(target)})

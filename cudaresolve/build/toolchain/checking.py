@@ -38,6 +38,7 @@ class ToolchainReport:
 
     @property
     def variables(self) -> dict[str, str]:
+        """The variables for a build: the plan's, and those that lead to the toolkit."""
         return self.plan.variables | self.locations
 
     @property
@@ -47,6 +48,7 @@ class ToolchainReport:
         return bool(failed or self.having(Status.UNCHECKED)) and not failed & _CURED_BY_NO_TOOLKIT
 
     def having(self, status: Status) -> list[Finding]:
+        """Return the checks that ended with this status."""
         return [check for check in self.checks if check.status is status]
 
     def require(self) -> None:

@@ -47,12 +47,16 @@ _WHICH_HEADERS = "".join(
 
 
 class ToolkitPart(NamedTuple):
+    """A program or header of a toolkit, with its path and CUDA release where they are known."""
+
     name: str
     path: Path | None
     release: MajorMinor | None
 
 
 class Compiler(NamedTuple):
+    """The family and version of a host compiler."""
+
     family: str
     version: tuple[int, ...]
 
@@ -81,6 +85,7 @@ class Nvcc(NamedTuple):
 
     @property
     def home(self) -> Path:
+        """The folder above the one that holds this nvcc."""
         return self.path.parent.parent
 
     def command(self, *words: str) -> list[str]:
@@ -93,6 +98,8 @@ class Nvcc(NamedTuple):
 
 @dataclass(frozen=True)
 class Toolkit:
+    """The programs, headers and host compiler that an nvcc would use."""
+
     home: Path
     """The folder above the real nvcc, which differs from `Nvcc.home` behind a wrapper script."""
     parts: tuple[ToolkitPart, ...]
@@ -142,6 +149,7 @@ def find() -> Nvcc:
 
 
 def release_of(nvcc: Nvcc, folder: Path) -> MajorMinor:
+    """Ask nvcc for its CUDA release, and raise `IncompatibleError` if it names none."""
     _, output = run([str(nvcc.path), "--version"], folder)
     if not (release := tool_release(output.encode())):
         raise IncompatibleError(
@@ -151,6 +159,7 @@ def release_of(nvcc: Nvcc, folder: Path) -> MajorMinor:
 
 
 def survey(nvcc: Nvcc, folder: Path) -> Toolkit:
+    """Find what nvcc would build with, by a dry run and by preprocessing a probe in `folder`."""
     source = str(folder / "probe.cu")
     planned, steps = run(nvcc.command("--dryrun", "-c", source), folder)
     if not planned:

@@ -42,6 +42,7 @@ class BuildPlan:
 
 
 def span(first: MajorMinor, last: MajorMinor) -> str:
+    """Write a range of CUDA releases in words, such as "12.1 to 12.6"."""
     return dotted(first) if first == last else f"{dotted(first)} to {dotted(last)}"
 
 
@@ -72,6 +73,7 @@ def build_plan(
 
 
 def archs(target: Target, torch_cuda: MajorMinor | None) -> list[int]:
+    """Return the architectures to build for the target's GPUs, in ascending order."""
     return sorted({_built_arch(gpu.arch, torch_cuda) for gpu in target.gpus})
 
 
@@ -84,6 +86,7 @@ def _built_arch(arch: int, torch_cuda: MajorMinor | None) -> int:
 
 
 def limits(target: Target, torch_cuda: MajorMinor | None) -> Iterator[Limit]:
+    """Yield the ranges of toolkits that torch, each GPU and the driver allow."""
     releases = [release.cuda for release in cuda.releases()]
     if torch_cuda:
         # torch's builder refuses another major version, and only warns of another minor one.
@@ -110,6 +113,7 @@ def limits(target: Target, torch_cuda: MajorMinor | None) -> Iterator[Limit]:
 
 
 def variables(built: list[int], project: str | None) -> dict[str, str]:
+    """Return the environment variables that tell a build to compile for these architectures."""
     lists = {
         "archs": ";".join(map(str, built)),
         "bases": ";".join(dict.fromkeys(str(arch // 10 * 10) for arch in built)),

@@ -19,12 +19,15 @@ _QUERY = (
 
 
 class InstalledTorch(NamedTuple):
+    """The folder of an installed torch, and the CUDA release that it was built for."""
+
     folder: Path
     cuda: MajorMinor | None
     """None for a build that is not for CUDA."""
 
 
 def installed_torch(python: Path) -> InstalledTorch | None:
+    """Find the torch that `python` would import, or return None if it has none."""
     hint = "give torch's CUDA version with --torch-cuda, such as 12.6, or none"
     done = process.run([python, "-c", _QUERY], timeout=60)
     if not done.ok:

@@ -40,6 +40,7 @@ class VendorClient(Client):
         self._state = threading.Lock()
 
     def give_up(self, why: str) -> OutageError:
+        """Mark the source as down, report that once, and return the error to raise."""
         with self._state:
             if not self.down:
                 self.down = why
@@ -58,6 +59,7 @@ class VendorClient(Client):
         return super().get(url, headers, stream)
 
     def get(self, url: str, headers: Mapping[str, str], stream: bool = False) -> Response:
+        """Fetch a page, taking a 403 for a 404 if this source forbids what it lacks."""
         try:
             return self._ask(url, headers, stream)
         except NetworkError as error:
@@ -67,6 +69,7 @@ class VendorClient(Client):
             raise
 
     def get_file(self, url: str, headers: Mapping[str, str], stream: bool) -> Response:
+        """Fetch a file, raising `OutageError` if it is gone or the source has failed."""
         try:
             return self._ask(url, headers, stream)
         except NetworkError as error:
@@ -90,12 +93,14 @@ class RoutingClient(Client):
         """Each address that has a mirror, with the mirror's. Neither ends in a slash."""
 
     def redirect(self, url: str) -> str:
+        """Return the URL's address on its mirror, or the URL itself if it has none."""
         for root, mirror in self.mirrors.items():
             if f"{url}/".startswith(f"{root}/"):
                 return mirror + url[len(root) :]
         return url
 
     def get(self, url: str, headers: Mapping[str, str], stream: bool = False) -> Response:
+        """Fetch a URL through the source that owns it, or else from its mirror if it has one."""
         owner = self.owners.get(url.removesuffix(".metadata"))
         if owner:
             return owner.get_file(url, headers, stream)

@@ -27,6 +27,7 @@ _MAX_VERSIONS = 6
 
 
 def vendor_of(source: Source) -> Vendor | None:
+    """Return the vendor that a source belongs to, or None if it is not a vendor's."""
     return source.vendor if isinstance(source, Shelf) else None
 
 
@@ -92,6 +93,7 @@ class Vendors:
             )
 
     def outages(self) -> list[str]:
+        """Return a sentence for each vendor's index that was unavailable, with the reason."""
         return [f"the {n} index was unavailable: {why}" for n, why in sorted(self.faults.items())]
 
     def _below_torch_index(self, url: str) -> str | None:
@@ -193,6 +195,7 @@ class Vendors:
         return down.union(*(vendor.client.gone for vendor in vendors))
 
     def close(self) -> None:
+        """Close every vendor's client."""
         for vendor in [*self.named, *self.sources]:
             vendor.client.close()
 

@@ -43,11 +43,14 @@ class Row:
     """False for a row that ships with the package."""
 
     def lists(self, project: str) -> bool:
+        """Whether the project matches one of this source's patterns."""
         return any(fnmatchcase(project, pattern) for pattern in self.projects)
 
 
 @cache
 def shipped() -> tuple[Row, ...]:
+    """Return the vendor sources that come with cudaresolve."""
+
     def fields(row: Mapping[str, Any]) -> dict[str, Any]:
         return {k: tuple(v) if isinstance(v, list) else v for k, v in row.items() if k != "source"}
 
