@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, timedelta
 from functools import cached_property
@@ -89,12 +90,11 @@ class Eras:
 
     def _superseded(self, release: Release) -> str | None:
         """The day on which the next final release came."""
-        newer = None
-        for other in self._releases(release.name):
-            if other.version.release <= release.version.release:
-                break
-            newer = newer if other.version.is_prerelease else other
-        return newer.day if newer else None
+        others = self._releases(release.name)
+        number = release.version.release
+        place = bisect_left(others, True, key=lambda other: other.version.release <= number)
+        finals = (other for other in reversed(others[:place]) if not other.version.is_prerelease)
+        return next((other.day for other in finals), None)
 
     def of(self, release: Release) -> Era | None:
         """The era of a release that is old. The last release of a project never is."""

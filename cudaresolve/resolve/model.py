@@ -127,12 +127,6 @@ class Need:
         """Whether it is a range that comes from a rule or a fact, and not from metadata."""
         return bool(self.why and self.specifier and not self.test)
 
-    @cached_property
-    def pinned(self) -> Version | None:
-        """The version that it names with ==."""
-        named = (s.version for s in self.specifier if s.operator == "==" and "*" not in s.version)
-        return next(map(Version, named), None)
-
     def __str__(self) -> str:
         return f"{self.key}{self.specifier}"
 

@@ -9,7 +9,6 @@ from functools import cache
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
-from packaging.version import Version
 
 from cudaresolve.compat import rules
 from cudaresolve.compat.labels import read_tag, unlabelled
@@ -45,10 +44,6 @@ class Obstacle(NamedTuple):
     reason: Reason
 
 
-def _number(version: Version) -> tuple[int, ...]:
-    return (*version.release, 0, 0)[:3]
-
-
 def _as_release(package: Package) -> Release:
     name = f"{package.name.replace('-', '_')}-{package.version}-py3-none-any.whl"
     files = [File(name, f"{PRESENT}{package.name}")]
@@ -72,7 +67,6 @@ class Offers:
         """Whether the vendors' builds are on offer. A pin such as ``==2.1.0+cu118`` starts so."""
         self._releases: dict[str, list[Release]] = {}
         self._in_range: dict[object, list[Release]] = {}
-        self._by_number: dict[str, dict[tuple[int, ...], list[Release]]] = {}
         self._selections: dict[Release, Selection] = {}
         self.no_wheel = cache(lambda release: self.selection(release).no_wheel(host))
         """Why none of a release's wheels fits the target."""
@@ -138,25 +132,15 @@ class Offers:
         """The releases that the version ranges allow, newest first."""
         ranges = {str(need.specifier): need for need in needs if need.specifier}
         limits = list(ranges.values())
-        pinned = next((need.pinned for need in limits if need.pinned), None)
-        releases = self._numbered(name).get(_number(pinned), []) if pinned else self.releases(name)
+        releases = ordering.within_bounds(self.releases(name), [n.specifier for n in limits])
         found = (r for r in releases if all(need.allows(r.version) for need in limits))
-        if pinned or not rules.is_curated(name):
+        if not rules.is_curated(name):
             return found
         # The search comes back to GPU projects again and again.
         key = (name, *ranges)
         if key not in self._in_range:
             self._in_range[key] = list(found)
         return iter(self._in_range[key])
-
-    def _numbered(self, name: str) -> dict[tuple[int, ...], list[Release]]:
-        """A project's releases by number, so that a pin does not cost a pass over them all."""
-        if name not in self._by_number:
-            numbered: dict[tuple[int, ...], list[Release]] = {}
-            for release in self.releases(name):
-                numbered.setdefault(_number(release.version), []).append(release)
-            self._by_number[name] = numbered
-        return self._by_number[name]
 
     def obstacle(self, release: Release, needs: Sequence[Need]) -> Obstacle | None:
         """What keeps a release in range from being a usual choice, going by its listing alone."""

@@ -1,9 +1,11 @@
-"""Other orders for a project's releases than newest first."""
+"""A project's releases in other orders than newest first, and the stretch that a range spans."""
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Iterator
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from cudaresolve import data
@@ -12,6 +14,29 @@ from cudaresolve.resolve.eras import days_after
 
 _FEW = 4
 _NEXT = 8
+
+
+def within_bounds(newest_first: list[Release], ranges: Iterable[SpecifierSet]) -> list[Release]:
+    """The stretch of a list outside which no release can be in all the ranges.
+
+    It is found by bisection, as some projects have thousands of releases.
+    """
+    start, stop = 0, len(newest_first)
+    for bound in (bound for specifier in ranges for bound in specifier):
+        if bound.operator in ("!=", "===") or "*" in bound.version:
+            continue
+        place = _place(Version(bound.version))
+        if bound.operator in ("<", "<=", "=="):
+            start = max(start, bisect_left(newest_first, place, key=lambda r: _place(r.version)))
+        if bound.operator in (">", ">=", "==", "~="):
+            stop = min(stop, bisect_right(newest_first, place, key=lambda r: _place(r.version)))
+    return newest_first[start:stop]
+
+
+def _place(version: Version) -> tuple[int, ...]:
+    """A key that puts newer versions first, and that versions with the same three numbers share."""
+    major, minor, patch, *_ = (*version.release, 0, 0)
+    return -version.epoch, -major, -minor, -patch
 
 
 def distances(versions: Collection[Version], start: Version) -> dict[Version, tuple[int, int]]:

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 from resolvelib import AbstractProvider
 
@@ -288,6 +289,11 @@ class Provider(AbstractProvider[Need, Candidate, str]):
         self.warm(self.get_dependencies(first))
         if build.pending and build.file.is_pure:
             catalog.download_size(build.file, self.pool.policy.strict)
+
+    def older(self, candidate: Candidate) -> Iterator[Candidate]:
+        """The candidates that come below one."""
+        below = SpecifierSet(f"<{candidate.build.version.public}")
+        return self.matches([Need(candidate.build.name, below, candidate.extra)])
 
     def look_ahead(self, candidates: Iterable[Candidate]) -> None:
         """The search is working down a project's releases: fetch the next few at once."""

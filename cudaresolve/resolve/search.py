@@ -35,6 +35,7 @@ MAX_ROUNDS = 200_000
 TRIAL_ROUNDS = 10_000
 _MAX_POSTPONEMENTS = 4
 _FEW_ATTEMPTS = 3
+_MANY_MISFITS = 20
 
 Blame = frozenset[Candidate]
 Preference = tuple[float, bool, bool, int, int, bool]
@@ -115,6 +116,8 @@ class _Search(Resolution[Need, Candidate, str]):
         self._deadline = provider.pool.request.tactics.deadline
         self._bringers: dict[Candidate, Demand] = {}
         self._lessons: dict[Candidate, list[tuple[Blame, Cause]]] = {}
+        self._misfits: dict[str, dict[Candidate, Cause]] = {}
+        """For each project, the candidates that the user's own lines rule out."""
         self._postponed: Counter[str] = Counter()
         self._promoted: dict[str, int] = {}
         self._troubled: set[str] = set()
@@ -222,6 +225,8 @@ class _Search(Resolution[Need, Candidate, str]):
             if isinstance(conflict.cause, NoMatch):
                 lesson = conflict.blame - {candidate}, conflict.cause
                 self._lessons.setdefault(candidate, []).append(lesson)
+                if not lesson[0]:
+                    self._misfits.setdefault(candidate.key, {})[candidate] = conflict.cause
         self.setbacks[candidate] = conflict.cause
         self._attempts.append((candidate, conflict))
         raise RequirementsConflicted(criterion)
@@ -278,7 +283,41 @@ class _Search(Resolution[Need, Candidate, str]):
         for need in needs:
             if need.key in pins and not need.accepts(pins[need.key].build):
                 self._add_to_criteria(dict(self.state.criteria), need, candidate)
+        for need in needs:
+            if need.adds and len(self._misfits.get(need.key, ())) >= _MANY_MISFITS:
+                self._probe(self._demand(need, candidate))
         self.provider.warm(need for need in needs if need.key not in pins)
+
+    def _probe(self, demand: Demand) -> None:
+        """Fail now if the user's own lines rule out every release that could meet a demand.
+
+        Otherwise the search would find that out anew under each of the choices in between.
+        """
+        misfits = self._misfits[demand.need.key]
+        demands = (demand, *self._own_demands(demand.need.key))
+        attempts = []
+        for candidate in self.provider.matches([each.need for each in demands]):
+            if candidate not in misfits:
+                self.provider.look_ahead(self.provider.older(candidate))
+                if not (cause := self._misfit(candidate, demand)):
+                    return
+                misfits[candidate] = cause
+            attempts.append((candidate, misfits[candidate]))
+        if attempts:
+            raise _ConflictError(Exhausted(demands, tuple(attempts)), [])
+
+    def _misfit(self, candidate: Candidate, bringer: Demand) -> NoMatch | None:
+        """The conflict of a wheel's requirements with the user's own lines, if there is one."""
+        for need in (
+            self.provider.get_dependencies(candidate) if candidate.build.file.is_wheel else ()
+        ):
+            demands = (*self._own_demands(need.key), Demand(need, candidate, bringer))
+            if demands[1:] and not any(self.provider.matches([each.need for each in demands])):
+                return NoMatch(demands)
+        return None
+
+    def _own_demands(self, key: str) -> list[Demand]:
+        return [Demand(need) for need in self.roots if need.key == key]
 
     def _attempt_to_pin_criterion(self, name: str) -> list[Criterion[Need, Candidate]]:
         self._attempts = []
