@@ -97,6 +97,7 @@ class Install:
         """The projects whose source has failed to build here."""
 
     def run(self) -> InstallResult:
+        """Lock and, unless this is a dry run, install and import."""
         if self.manner.prefix:
             raise InputError(
                 "--prefix is for an environment.yml; name an interpreter with --python"
@@ -302,8 +303,10 @@ def _refusal(
     first, *others = (failure.as_finding(installed) for failure in failures)
     details = [*first.details, *(f"{other.text}: {other.details[0]}" for other in others)]
     failure, hints = failures[0], []
-    if lack := lacks.supply("imports", failure.error):
-        hints.append(lack)
+    if lack := lacks.find("imports", [failure.error]):
+        hints.append(lack.hint)
+        if lack.requirement and not relaxed:
+            hints.append(f"or pass --relax, so that {lack.requirement} may supply it")
     elif failure.provider and failure.provider not in installed:
         hints.append(
             f"add the project that holds the module {failure.provider} to your requirements"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import io
+import re
 import struct
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
@@ -30,11 +31,15 @@ class GeneratedWheel(NamedTuple):
     data: bytes
 
 
-def loader_for(package: Package, report: Report) -> GeneratedWheel | None:
-    """The loader that a package needs beside the others of a report, if it needs one."""
+def loader_for(package: Package, report: Report, lent: Sequence[str] = ()) -> GeneratedWheel | None:
+    """The loader that a package needs beside the others of a report, if it needs one.
+
+    `lent` are the paths in the wheel from which its rules let it borrow libraries.
+    """
     links = report.verdicts[package.name].links
     wanted = [link for link in links if link.route is Route.LOADER]
-    if not (wanted or _is_asked_by_old_names(package, report)):
+    borrowed = _borrowed(package, lent)
+    if not (wanted or borrowed or _is_asked_by_old_names(package, report)):
         return None
     name = loader_name(package.name)
     module = "_" + name.replace("-", "_")
@@ -43,10 +48,18 @@ def loader_for(package: Package, report: Report) -> GeneratedWheel | None:
         for link in wanted
         if link.alias
     }
-    tops = sorted({_top(binary) for binary in package.required if "*" not in binary.path})
+    stand_ins = {
+        f"{module}.libs/{alias}": _shim(alias, path.rpartition("/")[2], package.platform)
+        for alias, path in borrowed.items()
+    }
+    tops = {_top(binary) for binary in package.required if "*" not in binary.path}
+    if borrowed:
+        tops.add(package.name.replace("-", "_"))
     tables = {
-        "PACKAGES": tuple(tops),
+        "PACKAGES": tuple(sorted(tops)),
         "LIBRARIES": (*_in_order(wanted, _holders(report.packages.values())), *shims),
+        "BORROWED": (*borrowed.values(), *stand_ins),
+        "SYSTEM_COPIES": tuple(package.rules.borrows.get("unless", ())),
         "VARIABLES": tuple(sorted(package.rules.variables.items())),
         "RENAMED": tuple(sorted(package.rules.renamed.items())),
     }
@@ -57,9 +70,16 @@ def loader_for(package: Package, report: Report) -> GeneratedWheel | None:
         f"{module}.py": source.encode(),
         f"{module}.pth": f"import {module}\n".encode(),
         **shims,
+        **stand_ins,
     }
-    what = "the CUDA libraries that {} needs" if wanted else "modules of {} by their old names"
+    what = "the libraries that {} needs" if wanted or borrowed else "modules of {} by old names"
     return make_wheel(name, f"Loads {what.format(package.name)}", files)
+
+
+def _borrowed(package: Package, lent: Sequence[str]) -> dict[str, str]:
+    """Each library by the name that it had before auditwheel put a hash in it."""
+    found = (re.fullmatch(package.rules.borrows["files"], path) for path in sorted(lent))
+    return {match[1] + match[2]: match[0] for match in found if match}
 
 
 def _is_asked_by_old_names(package: Package, report: Report) -> bool:

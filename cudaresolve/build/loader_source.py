@@ -1,14 +1,16 @@
 """Loads CUDA libraries from NVIDIA's wheels when a package that needs them is imported.
 
-It also finds a renamed module by its old name. cudaresolve copies this file into a small wheel,
-and fills in the tables below. It runs at the start of every Python from 3.6 on, so until that
-import it does nothing but wait.
+It also lends another wheel's copy of a library that the system lacks, and finds a renamed module
+by its old name. cudaresolve copies this file into a small wheel, and fills in the tables below.
+It runs at the start of every Python from 3.6 on, so until that import it does nothing but wait.
 """
 
 import sys
 
 PACKAGES = ()  # type: tuple[str, ...]
 LIBRARIES = ()  # type: tuple[str, ...]
+BORROWED = ()  # type: tuple[str, ...]
+SYSTEM_COPIES = ()  # type: tuple[str, ...]
 VARIABLES = ()  # type: tuple[tuple[str, str], ...]
 RENAMED = ()  # type: tuple[tuple[str, str], ...]
 
@@ -27,6 +29,8 @@ class Loader:
             self.handles = []
             set_variables()
             self.handles += filter(None, map(load, LIBRARIES))
+            if not any(map(is_on_system, SYSTEM_COPIES)):
+                self.handles += filter(None, map(load, BORROWED))
 
     def invalidate_caches(self) -> None:
         """It keeps none."""
@@ -57,6 +61,16 @@ def set_variables() -> None:
         os.environ.setdefault(name, value.format(os.path.dirname(os.path.abspath(__file__))))
 
 
+def is_on_system(name: str) -> bool:
+    """Whether a library loads by its bare name."""
+    import ctypes
+
+    try:
+        return bool(ctypes.CDLL(name))
+    except OSError:
+        return False
+
+
 def load(library: str) -> object:
     """Whoever asks for a library by name later gets the copy that is loaded."""
     import ctypes
@@ -72,7 +86,7 @@ def load(library: str) -> object:
     return None
 
 
-if LIBRARIES:
+if LIBRARIES or BORROWED:
     sys.meta_path.insert(0, Loader())
 if RENAMED:
     sys.meta_path.append(OldNames())  # type: ignore[arg-type]  # ModuleSpec is slow to import.

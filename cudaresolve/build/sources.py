@@ -94,7 +94,7 @@ class Sources:
 
         def isolated(tools: Collection[str]) -> Path:
             files = permission.lock_tools(tools, version)
-            return self._environments().python_with(python, version, files, file.filename)
+            return self.tools().python_with(python, version, files, file.filename)
 
         def attempt(python_with: Callable[[Collection[str]], Path]) -> Metadata:
             try:
@@ -114,7 +114,8 @@ class Sources:
                     raise
             return attempt(lambda tools: python)
 
-    def _environments(self) -> ToolEnvironments:
+    def tools(self) -> ToolEnvironments:
+        """The environments of build tools."""
         from cudaresolve.build.tools import ToolEnvironments
 
         parts = (self._repository, self._budget, self._progress, self._scratch)

@@ -29,8 +29,8 @@ class TerminalProgress(Progress):
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._activities: list[str] = []
-        self._started = self._spoke = time.monotonic()
+        self._activities: list[tuple[str, float]] = []
+        self._spoke = time.monotonic()
         self._last = ""
         self._is_watching = False
         self._warned: set[str] = set()
@@ -54,8 +54,9 @@ class TerminalProgress(Progress):
     @contextmanager
     def doing(self, activity: str) -> Iterator[None]:
         """Print the activity if the run has been silent for too long."""
+        step = activity, time.monotonic()
         with self._lock:
-            self._activities.append(activity)
+            self._activities.append(step)
             if not self._is_watching:
                 self._is_watching = True
                 threading.Thread(target=self._watch, daemon=True).start()
@@ -63,7 +64,7 @@ class TerminalProgress(Progress):
             yield
         finally:
             with self._lock:
-                self._activities.remove(activity)
+                self._activities.remove(step)
 
     def _watch(self) -> None:
         while True:
@@ -72,10 +73,10 @@ class TerminalProgress(Progress):
                 if not self._activities:
                     self._is_watching = False
                     return
-                activity, now = self._activities[-1], time.monotonic()
+                (activity, started), now = self._activities[-1], time.monotonic()
                 if now - self._spoke >= (_REMINDER if activity == self._last else _PATIENCE):
                     self._last = activity
-                    self.tell(f"{activity} ({now - self._started:.0f} s)")
+                    self.tell(f"{activity} ({now - started:.0f} s)")
 
     @cached_property
     def _bars(self) -> rich.progress.Progress:

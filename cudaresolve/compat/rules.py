@@ -15,7 +15,7 @@ from packaging.version import Version
 from cudaresolve import data
 
 _ROW_KEYS = {"projects", "versions", "platforms", "source", "why", "requires", "limits", "beside"}
-_REMARKS = {"builds_without_cuda", "compiles", "cpu_builds_work", "note", "torch_family"}
+_REMARKS = {"borrows", "builds_without_cuda", "compiles", "cpu_builds_work", "note", "torch_family"}
 _NOT_ABOUT_KERNELS = _ROW_KEYS | _REMARKS
 
 
@@ -69,6 +69,7 @@ class Rules:
     ancient: bool = False
     gpu_builds: tuple[str, ...] = ()
     lacks_extras: tuple[str, ...] = ()
+    borrows: Mapping[str, Any] = field(default_factory=dict)
     renamed: Mapping[str, str] = field(default_factory=dict)
     note: str | None = None
     advice: str | None = None

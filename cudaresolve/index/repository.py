@@ -151,14 +151,18 @@ class Repository:
 
     def may_hold_code(self, wheel: File, archive: Archive | None = None) -> bool:
         """Whether a wheel's directory names anything that could be GPU code, whatever its tags."""
+        return bool(self.suspects(wheel, archive))
 
-        def look() -> bool:
+    def suspects(self, wheel: File, archive: Archive | None = None) -> list[str]:
+        """The paths of a wheel's members that may be native code, by its directory alone."""
+
+        def look() -> list[str]:
             from cudaresolve.binaries import zips
 
             with (archive or self.archive(wheel)).open() as view:
-                return any(map(_is_suspect, zips.directory(view)))
+                return [member.filename for member in zips.directory(view) if _is_suspect(member)]
 
-        return bool(self.remembered("suspects", wheel, look))
+        return list(self.remembered("suspect paths", wheel, look))
 
     def close(self) -> None:
         """Drop the work that was only a guess."""

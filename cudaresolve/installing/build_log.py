@@ -22,7 +22,7 @@ _FIRST_ERROR = re.compile(
     r"^\S+(:\d+|\(\d+\)): (fatal |catastrophic )?error\b|^(nvcc|ptxas|nvlink)\b.*\b(fatal|error) +:"
     r"|^CMake Error|^\S+: fatal error:|: undefined reference to|\bld: cannot find"
 )
-_KILLED = re.compile(r"^Killed$|Killed signal terminated|died due to signal 9", re.MULTILINE)
+_KILLED = re.compile(r"^Killed$|Killed signal terminated|died due to signal 9")
 
 
 class BuildLog:
@@ -59,18 +59,23 @@ class BuildLog:
             if steps := _STEP.findall(reader.read()):
                 self._progress.tell(f"building {self._package}: {steps[-1].decode().strip()}")
 
+    def _lines(self) -> list[str]:
+        text = self.path.read_text("utf-8", "replace")
+        return [line.strip()[:400] for line in text.splitlines() if line.strip()]
+
+    def lack(self) -> lacks.Lack | None:
+        """The program or library that the log shows to be missing."""
+        return lacks.find("source-builds", self._lines())
+
     def failure(self, cause: str) -> UnfinishedError:
         """The error for a failed build, with the compiler's first error or else the log's end."""
-        text = self.path.read_text("utf-8", "replace")
-        lines = [line.strip()[:400] for line in text.splitlines() if line.strip()]
+        lines = self._lines()
         first = next((at for at, line in enumerate(lines) if _FIRST_ERROR.search(line)), None)
         shown = [*lines[-4:], cause] if first is None else lines[first : first + 3]
         hints = [f"`cudaresolve doctor --log {self.path}` looks for known causes"]
-        for line in reversed(lines):
-            if hint := lacks.supply("source-builds", line):
-                shown, hints = [line] if first is None else shown, [hint]
-                break
-        if _KILLED.search(text):
+        if lack := self.lack():
+            shown, hints = [lack.sign] if first is None else shown, [lack.hint]
+        if any(map(_KILLED.search, lines)):
             hints.insert(0, "a compiler was killed, as when memory runs out; set MAX_JOBS lower")
         details = [*shown, f"the whole log is {self.path}"]
         return UnfinishedError(f"the build of {self._package} failed", details=details, hints=hints)

@@ -10,6 +10,7 @@ from cudaresolve import data
 from cudaresolve.audit.installed.imports import ImportFailure
 from cudaresolve.compat.neighbours import NUMPY_1
 from cudaresolve.index.files import Location, Release
+from cudaresolve.installing import lacks
 from cudaresolve.resolve.request import Line
 from cudaresolve.resolve.result import Lock
 from cudaresolve.workspace import Workspace
@@ -22,6 +23,9 @@ def remedies(failure: ImportFailure, lock: Lock, workspace: Workspace) -> Iterat
 
     The newer of the two packages goes back to the other's time, or the older one comes forward.
     """
+    if lack := lacks.find("imports", [failure.error]):
+        yield from map(_line, filter(None, [lack.requirement]))
+        return  # No other version would bring the library.
     importer, provider = failure.importer, failure.provider
     if not (importer and provider and importer in lock):
         return

@@ -1,16 +1,21 @@
-"""Which of a lock's ordinary sdists an installer failed on, and why."""
+"""An installer's run on a lock, and what is done where it fails on one of the ordinary sdists."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from cudaresolve.build.backend import StepError, interpreter
 from cudaresolve.errors import UnfinishedError
 from cudaresolve.formats import requirements_lock
+from cudaresolve.index.files import Location, Release
 from cudaresolve.installing.build_log import BuildLog
 from cudaresolve.installing.installer import Installer
+from cudaresolve.resolve.request import Request
 from cudaresolve.resolve.result import Lock, Pin
+from cudaresolve.resolve.solver import lock_tools
 from cudaresolve.workspace import Workspace
 
 
@@ -30,30 +35,67 @@ def steps_for(pins: Sequence[Pin], lock: Lock, file: Path) -> list[list[str]]:
     return [list(dict.fromkeys(["--no-deps", *lock.pip_flags, *step])) for step in steps]
 
 
-def check_builds(
-    pins: Sequence[Pin],
-    lock: Lock,
-    path: Path,
-    installer: Installer,
-    workspace: Workspace,
-    scratch: Path,
-) -> None:
-    """Build each sdist among `pins` into a scratch folder, and raise for the first that fails.
+class Attempt:
+    """Installs one lock. `new` are its pins that are not installed yet."""
 
-    An installer keeps what it has built, so only the failure is done twice.
-    """
-    limits = requirements_lock.build_constraints_path(path)
-    flags = ["--build-constraint", str(limits)] if lock.build_limits else []
-    flags += ["--target", str(scratch / "trial")]
-    for pin in pins:
-        file = pin.files[0]
-        if file.is_wheel or pin.to_build or not file.sha256:
-            continue
+    def __init__(
+        self, lock: Lock, path: Path, new: Sequence[Pin], workspace: Workspace, scratch: Path
+    ):
+        self._lock = lock
+        self._path = path
+        self._workspace = workspace
+        self._scratch = scratch
+        hashed = (pin for pin in new if pin.files[0].sha256 and not pin.to_build)
+        self._sdists = [pin for pin in hashed if not pin.files[0].is_wheel]
+        self._supplied: set[str] = set()
+
+    def run(self, installer: Installer) -> None:
+        """Install the lock. A build that lacks a program gets it, where a wheel has that."""
+        try:
+            for step in requirements_lock.install_steps(self._lock, self._path):
+                installer.install(step, str(self._path))
+        except UnfinishedError:
+            mended = installer
+            for pin in self._sdists:
+                mended = self._able_to_build(pin, mended)
+            if mended is installer:
+                raise
+            self.run(mended)
+
+    def _able_to_build(self, pin: Pin, installer: Installer) -> Installer:
+        """Build an sdist into a scratch folder. An installer keeps what it has built before."""
+        lock, workspace = self._lock, self._workspace
+        limits = requirements_lock.build_constraints_path(self._path)
+        flags = ["--build-constraint", str(limits)] if lock.build_limits else []
+        flags += ["--target", str(self._scratch / "trial")]
         log = BuildLog(workspace.cache.folder / "logs", pin.package, workspace.progress)
         try:
             with log.recording() as output:
-                for step in steps_for([pin], lock, scratch / "trial.txt"):
+                for step in steps_for([pin], lock, self._scratch / "trial.txt"):
                     installer.install([*flags, *step], str(pin.package), output)
         except UnfinishedError as error:
-            raise UnbuildableError(pin.name, log.failure(error.message)) from None
+            lack = log.lack()
+            equipped = lack and lack.requirement and self._with(lack.requirement, pin, installer)
+            if not equipped:
+                raise UnbuildableError(pin.name, log.failure(error.message)) from None
+            installer = self._able_to_build(pin, equipped)
         log.path.unlink()
+        return installer
+
+    def _with(self, tool: str, pin: Pin, installer: Installer) -> Installer | None:
+        """The installer with a tool's programs on its PATH. They stay out of the environment."""
+        if tool in self._supplied:
+            return None
+        self._supplied.add(tool)
+        workspace = self._workspace
+        source = Release(pin.name, pin.version, Location(pin.source), lambda: list(pin.files))
+        python, version = interpreter(None)
+        try:
+            files = lock_tools(Request(()), workspace, source, [tool], version)
+            home = workspace.sources.tools().python_with(python, version, files, str(pin.package))
+        except (UnfinishedError, StepError):
+            return None
+        workspace.progress.tell(f"Fetched {tool} for the build of {pin.package}")
+        path = installer.variables.get("PATH") or os.pathsep.join(os.get_exec_path())
+        variables = installer.variables | {"PATH": f"{path}{os.pathsep}{home.parent}"}
+        return replace(installer, variables=variables)

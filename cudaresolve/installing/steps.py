@@ -7,8 +7,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from cudaresolve.audit.installed.environment import Environment
-from cudaresolve.errors import UnfinishedError
-from cudaresolve.formats import requirements_lock
 from cudaresolve.installing import keeping, leftovers, sources
 from cudaresolve.installing.builds import Builder, Built
 from cudaresolve.installing.installer import Installer
@@ -47,13 +45,8 @@ def install_lock(
                 installer.install(["--force-reinstall", *step], names)
         if not all(pin.to_build for pin in lock.pins):
             tell(f"Installing {path} into {environment.prefix} with {installer.name}")
-            try:
-                for step in requirements_lock.install_steps(lock, path):
-                    installer.install(step, str(path))
-            except UnfinishedError:
-                new = keeping.to_install(lock, present)
-                sources.check_builds(new, lock, path, installer, workspace, scratch)
-                raise
+            new = keeping.to_install(lock, present)
+            sources.Attempt(lock, path, new, workspace, scratch).run(installer)
         built = builder.build_all()
         compiler.connect(installer, scratch)
     for warning in leftovers.strangers(lock, present):

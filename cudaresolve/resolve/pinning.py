@@ -39,7 +39,7 @@ def as_lock(solution: Solution, workspace: Workspace, relaxed: tuple[Change, ...
     kept = tuple(build.package for build in solution.builds.values() if build.is_present)
     pins = [_pin(solution, build, report, workspace) for build in builds]
     for build in solution.builds.values():
-        if loader := loader_for(report.packages[build.name], report):
+        if loader := loader_for(report.packages[build.name], report, _lent(build, solution)):
             pins.append(_loader_pin(loader, build, workspace))
     flags = ["--no-deps"] if request.overrides or request.policy.without or kept else []
     if not all(map(solution.pool.caps_python, builds)):
@@ -137,6 +137,14 @@ def _is_ambiguous(build: Build, workspace: Workspace) -> bool:
     # ==1.0 admits 1.0+cpu, which uv prefers.
     visible = (r for r in repository.releases(build.name) if not repository.is_vendor(r.source))
     return any(r.version.local and r.version.public == str(build.version) for r in visible)
+
+
+def _lent(build: Build, solution: Solution) -> list[str]:
+    """The native files of the locked wheel whose libraries a package may borrow."""
+    lender = solution.builds.get(build.package.rules.borrows.get("project", ""))
+    if not lender or not lender.file.is_wheel or lender.is_present:
+        return []
+    return solution.pool.repository.suspects(lender.file)
 
 
 def _loader_pin(loader: GeneratedWheel, served: Build, workspace: Workspace) -> Pin:

@@ -8,8 +8,14 @@ from tests.installing import Venv, add_sdist, on_linux, require
 
 pytestmark = on_linux
 NO_SWIG = b"""
-def build_wheel(*arguments, **settings):
-    raise SystemExit("error: command 'swig' failed: No such file or directory")
+import pathlib, shutil
+
+def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
+    if not shutil.which("swig-for-tests"):
+        raise SystemExit("error: command 'swig' failed: No such file or directory")
+    (wheel,) = pathlib.Path("ready").iterdir()
+    shutil.copy(wheel, wheel_directory)
+    return wheel.name
 """
 
 
@@ -62,3 +68,12 @@ def test_what_requires_the_sdist_does_not_sink_to_avoid_it(index, install):
     index.add("game", "2.0", requires=["physics"])
     require("game")
     assert install().code == 3
+
+
+def test_a_program_that_a_wheel_has_is_fetched_for_the_build_alone(index, install, venv):
+    script = b"[console_scripts]\nswig-for-tests = os:getcwd\n"
+    index.add("swig", "4.1", {"swig-4.1.dist-info/entry_points.txt": script})
+    require("physics")
+    result = install()
+    assert result.code == 0, result.err
+    assert list(venv.installed()) == ["physics"]

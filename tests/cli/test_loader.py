@@ -2,10 +2,12 @@
 
 import re
 import shlex
+from ctypes.util import find_library
 from pathlib import Path
 
 import pytest
 
+from cudaresolve.build.loader import _shim
 from tests.installing import A100, TAG, Venv, on_linux, require, run
 
 pytestmark = on_linux
@@ -77,3 +79,25 @@ def test_a_renamed_module_keeps_its_old_name_for_a_package_that_imports_it(index
     venv.install("--require-hashes", "-r", "requirements.lock")
     assert run(venv.python, "-c", "import basicsr; print(basicsr.grey)").stdout == "7\n"
     assert cli(*doctor).code == 0
+
+
+def test_torchcodec_borrows_the_ffmpeg_of_a_release_of_av_that_suits_it(index, cli):
+    if find_library("avutil"):
+        pytest.skip("the system has FFmpeg")
+    code = (
+        b"import ctypes\n"
+        b"try: ctypes.CDLL('libavutil.so.59')\n"
+        b"except OSError: raise RuntimeError('Could not load libtorchcodec')"
+    )
+    files = {"torchcodec/__init__.py": code, "torchcodec/core.so": "plain.so"}
+    index.add("torchcodec", "0.7.0", files, tag=TAG, requires=["av"])
+    index.add_torch("2.8.0", 12, tag=TAG)
+    for version, major in (("15.1.0", 59), ("16.0.0", 60)):
+        name = f"libavutil-0a1b.so.{major}.1"
+        library = _shim(name, "libc.so.6", "linux-x86_64")
+        index.add("av", version, {f"av.libs/{name}": library}, tag=TAG)
+    require("torchcodec")
+    venv = Venv("uv")
+    result = cli("install", "--installer=uv", "--python", venv.python, *A100[:4])
+    assert result.code == 0, result.err
+    assert venv.installed()["av"].version == "15.1.0"

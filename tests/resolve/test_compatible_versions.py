@@ -3,7 +3,11 @@
 from pathlib import Path
 
 import pytest
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
+from cudaresolve.index.files import Release
+from cudaresolve.resolve.ordering import within_bounds
 from tests.support import HOST
 
 
@@ -107,22 +111,38 @@ def test_a_cpu_build_that_is_meant_for_use_stands_in_for_a_gpu_build(index, lock
     assert lock("stranger", "-U", gpu="H100").code == 1
 
 
-@pytest.mark.parametrize("text", ["<2", "<=2", "==2.0", "==2.*", ">2", ">=2.0.0.1,<3", "~=2.0", "==2+cu1"])
+@pytest.mark.parametrize(
+    "text", ["<2", "<=2", "==2.0", "==2.*", ">2", ">=2.0.0.1,<3", "~=2.0", "==2+cu1"]
+)
 def test_bisection_leaves_out_no_release_that_a_range_allows(text):
-    versions = "1!0.1 3 2.1 2.0.0.2 2.0.0.1 2.0.post1 2.0+cu1 2 2.0rc1 2.0.dev1 1.9".split()
+    versions = [
+        "1!0.1",
+        "3",
+        "2.1",
+        "2.0.0.2",
+        "2.0.0.1",
+        "2.0.post1",
+        "2.0+cu1",
+        "2",
+        "2.0rc1",
+        "2.0.dev1",
+        "1.9",
+    ]
     releases = [Release("a", Version(v), None, list) for v in versions]
     specifier = SpecifierSet(text, prereleases=True)
     kept = within_bounds(releases, [specifier])
-    assert [r for r in kept if r.version in specifier] == [r for r in releases if r.version in specifier]
+    assert [r for r in kept if r.version in specifier] == [
+        r for r in releases if r.version in specifier
+    ]
 
 
 def test_a_long_walk_past_releases_that_a_line_rules_out_is_made_once(index, lock, monkeypatch):
-    for n in range(1, 41):
+    for n in range(1, 81):
         index.add("core", str(n), requires=["http>=2"] if n > 3 else ["http"])
         index.add("sdk", str(n), requires=[f"core>={n}"])
         index.add("async-sdk", str(n), requires=[f"core>={n},<{n + 5}"])
     index.add("http", "1")
     index.add("http", "2")
-    monkeypatch.setattr("cudaresolve.resolve.search.MAX_ROUNDS", 60)
+    monkeypatch.setattr("cudaresolve.resolve.search.MAX_ROUNDS", 800)
     pins = lock("sdk http<2 async-sdk").pins
     assert pins == {"sdk": "3", "async-sdk": "3", "core": "3", "http": "1"}
