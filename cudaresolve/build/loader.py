@@ -58,7 +58,8 @@ def loader_for(package: Package, report: Report, lent: Sequence[str] = ()) -> Ge
     tables = {
         "PACKAGES": tuple(sorted(tops)),
         "LIBRARIES": (*_in_order(wanted, _holders(report.packages.values())), *shims),
-        "BORROWED": (*borrowed.values(), *stand_ins),
+        "LENDERS": tuple(sorted({path.partition(".")[0] for path in borrowed.values()})),
+        "BORROWED": tuple(stand_ins),
         "SYSTEM_COPIES": tuple(package.rules.borrows.get("unless", ())),
         "VARIABLES": tuple(sorted(package.rules.variables.items())),
         "RENAMED": tuple(sorted(package.rules.renamed.items())),

@@ -9,6 +9,7 @@ import sys
 
 PACKAGES = ()  # type: tuple[str, ...]
 LIBRARIES = ()  # type: tuple[str, ...]
+LENDERS = ()  # type: tuple[str, ...]
 BORROWED = ()  # type: tuple[str, ...]
 SYSTEM_COPIES = ()  # type: tuple[str, ...]
 VARIABLES = ()  # type: tuple[tuple[str, str], ...]
@@ -29,7 +30,8 @@ class Loader:
             self.handles = []
             set_variables()
             self.handles += filter(None, map(load, LIBRARIES))
-            if not any(map(is_on_system, SYSTEM_COPIES)):
+            if BORROWED and not any(map(is_on_system, SYSTEM_COPIES)):
+                import_lenders()
                 self.handles += filter(None, map(load, BORROWED))
 
     def invalidate_caches(self) -> None:
@@ -69,6 +71,16 @@ def is_on_system(name: str) -> bool:
         return bool(ctypes.CDLL(name))
     except OSError:
         return False
+
+
+def import_lenders() -> None:
+    """A wheel's bundled libraries find each other only when its own extension loads them."""
+    from contextlib import suppress
+    from importlib import import_module
+
+    for name in LENDERS:
+        with suppress(ImportError):
+            import_module(name)
 
 
 def load(library: str) -> object:

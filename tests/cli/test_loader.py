@@ -95,7 +95,9 @@ def test_torchcodec_borrows_the_ffmpeg_of_a_release_of_av_that_suits_it(index, c
     for version, major in (("15.1.0", 59), ("16.0.0", 60)):
         name = f"libavutil-0a1b.so.{major}.1"
         library = _shim(name, "libc.so.6", "linux-x86_64")
-        index.add("av", version, {f"av.libs/{name}": library}, tag=TAG)
+        loads = f"import ctypes; ctypes.CDLL(__path__[0] + '.libs/{name}')"
+        files = {"av/__init__.py": loads.encode(), f"av.libs/{name}": library}
+        index.add("av", version, files, tag=TAG)
     require("torchcodec")
     venv = Venv("uv")
     result = cli("install", "--installer=uv", "--python", venv.python, *A100[:4])
