@@ -115,6 +115,17 @@ def pinned(runs: int) -> Iterator[Result]:
     yield Result(f"{name}, offline", "uv --offline", *offline)
     again = race(lock(file, *EASY, "-o", "ours.lock"), _uv(file, "-o", "uv.txt"), runs=runs)
     yield Result(f"{name}, relocked unchanged", "uv", *again)
+    yield Result(f"{name}, installed with `--no-verify`", "uv pip install", *_installs(file, runs))
+
+
+def _installs(file: str, runs: int) -> list[Time]:
+    """Each run fills a new environment from the lock, with every wheel in uv's cache."""
+    empty = [BIN / "uv", "venv", "--quiet", "--clear", "--python", sys.executable, "venv"]
+    python = ("--python", "venv/bin/python")
+    ours = [TOOL, "install", file, "-o", "venv.lock", "--no-verify", "--installer=uv", *EASY]
+    theirs = [BIN / "uv", "pip", "install", "--require-hashes", "-r", "venv.lock"]
+    commands = (Command([*words, *python], before=empty) for words in (ours, theirs))
+    return race(*commands, runs=runs)
 
 
 def reading(wheel: Path, runs: int) -> Iterator[Result]:

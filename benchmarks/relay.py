@@ -11,11 +11,12 @@ import time
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import requests
+import urllib3
 
 from cudaresolve.index.settings import IndexOptions, pip_configuration, pip_options
 
 _KEPT = ("Content-Type", "Content-Length", "Content-Range")
+_POOL = urllib3.PoolManager(maxsize=32)
 _options: IndexOptions = pip_options(pip_configuration())
 UPSTREAM = _options.indexes[0].rstrip("/")
 
@@ -26,15 +27,14 @@ def _answer(
 ) -> tuple[int, dict[str, str], bytes]:
     is_page = path.startswith("/simple/")
     url = UPSTREAM + path.removeprefix("/simple") if is_page else f"https:/{path}"
-    headers = {"Accept": accept, "Range": span, "Accept-Encoding": "identity"}
-    response = requests.request(method, url, headers=headers, timeout=60)
+    asked = {"Accept": accept, "Range": span, "Accept-Encoding": "identity"}
+    headers = {name: value for name, value in asked.items() if value}
+    response = _POOL.request(method, url, headers=headers, timeout=60)
     kept = {name: response.headers[name] for name in _KEPT if name in response.headers}
-    body = (
-        re.sub(rb'"https:/(/[^"]+)"', rb'"\1"', response.content) if is_page else response.content
-    )
+    body = re.sub(rb'"https:/(/[^"]+)"', rb'"\1"', response.data) if is_page else response.data
     if method == "GET":
         kept["Content-Length"] = str(len(body))
-    return response.status_code, {"Accept-Ranges": "bytes", **kept}, body
+    return response.status, {"Accept-Ranges": "bytes", **kept}, body
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -29,6 +29,8 @@ class Command:
     fresh: Sequence[Path] = ()
     """Files and folders that are removed before each run."""
     exits: Sequence[int] = (0,)
+    before: Sequence[object] = ()
+    """A command that prepares each run, and is not timed."""
 
 
 class Time(NamedTuple):
@@ -43,6 +45,8 @@ def run_once(command: Command) -> Time:
         if path.is_dir():
             shutil.rmtree(path)
         path.unlink(missing_ok=True)
+    if command.before:
+        subprocess.run(list(map(str, command.before)), check=True)
     words = [str(word) for word in command.words]
     done = subprocess.run([sys.executable, "-S", "-c", _STOPWATCH, *words], capture_output=True)
     seconds, kibibytes, code = done.stdout.split()

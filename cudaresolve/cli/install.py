@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from cudaresolve.api.drafts import Draft
-from cudaresolve.api.install_flow import InstallResult, Manner
-from cudaresolve.api.installing import install_order
-from cudaresolve.cli import options, orders, summary
+from cudaresolve.api.sealed_install import install_sealed
+from cudaresolve.cli import options, orders
 from cudaresolve.cli.printing import say, show_json
 from cudaresolve.cli.progress import TerminalProgress
 from cudaresolve.progress import megabytes
 from cudaresolve.text import counted
+
+if TYPE_CHECKING:
+    from cudaresolve.api.install_flow import InstallResult
+    from cudaresolve.formats.destination import Destination
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,8 +39,24 @@ def run(args: argparse.Namespace) -> int:
     job = orders.one_job(args)
     # A profile comes from another machine, so only flags and settings can ask for a host.
     host = vars(options.values(args, options.HOST))
-    machines = [replace(declared, **host) for declared in job.machines]
+    job = job._replace(machines=[replace(declared, **host) for declared in job.machines])
     destination = job.destination if job.order.files or args.output else None
+    asks_more = args.dry_run or args.sync or args.json or args.prefix or not args.no_verify
+    if destination and not asks_more:
+        where = args.python, args.installer, job.settings, TerminalProgress()
+        if environment := install_sealed(job.order, job.machines, destination, *where):
+            say(f"The packages of {destination.settled().path} are in {environment.prefix}")
+            return 0
+    return _install(args, job, destination)
+
+
+def _install(args: argparse.Namespace, job: orders.Job, destination: Destination | None) -> int:
+    # These take longer to import than an unchanged lock takes to recognise.
+    from cudaresolve.api.drafts import Draft
+    from cudaresolve.api.install_flow import Manner
+    from cudaresolve.api.installing import install_order
+    from cudaresolve.cli import summary
+
     manner = Manner(
         args.python,
         args.prefix,
@@ -57,7 +76,7 @@ def run(args: argparse.Namespace) -> int:
         )
 
     result = install_order(
-        job.order, machines, destination, manner, job.settings, TerminalProgress(), announce
+        job.order, job.machines, destination, manner, job.settings, TerminalProgress(), announce
     )
     if args.dry_run:
         announce(replace(result.draft, outputs=()))

@@ -80,3 +80,15 @@ def test_doctor_imports_on_request_alone(cli, venv):
     assert cli(*doctor).code == 0
     result = cli(*doctor, "--imports")
     assert (result.code, "app 1 and hub 2 disagree" in result.out) == (1, True)
+
+
+def test_an_unchanged_lock_goes_into_an_empty_environment_without_a_search(cli, venv, install):
+    require("app")
+    assert "Locked 2 packages" in install("--no-verify").err
+    assert "Locked 2 packages" in install("--no-verify").err
+    empty = Venv("uv")
+    result = install("--no-verify", "--python", empty.python)
+    assert (result.code, "Locked" in result.err) == (0, False)
+    assert sorted(empty.installed()) == ["app", "hub"]
+    require("app", "hub<2")
+    assert "Locked 2 packages" in install("--no-verify", "--python", Venv("uv").python).err
