@@ -76,7 +76,8 @@ class TerminalProgress(Progress):
                 (activity, started), now = self._activities[-1], time.monotonic()
                 if now - self._spoke >= (_REMINDER if activity == self._last else _PATIENCE):
                     self._last = activity
-                    self.tell(f"{activity} ({now - started:.0f} s)")
+                    took = f" ({now - started:.0f} s)" if now - started >= 1 else ""
+                    self.tell(activity + took)
 
     @cached_property
     def _bars(self) -> rich.progress.Progress:

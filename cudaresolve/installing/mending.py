@@ -11,11 +11,13 @@ from cudaresolve.audit.installed.imports import ImportFailure
 from cudaresolve.compat.neighbours import NUMPY_1
 from cudaresolve.index.files import Location, Release
 from cudaresolve.installing import lacks
+from cudaresolve.resolve.eras import python_day
 from cudaresolve.resolve.request import Line
 from cudaresolve.resolve.result import Lock
 from cudaresolve.workspace import Workspace
 
 _ORIGIN = "the import check"
+_CAUGHT_UP = 365
 
 
 def remedies(failure: ImportFailure, lock: Lock, workspace: Workspace) -> Iterator[Line]:
@@ -27,7 +29,10 @@ def remedies(failure: ImportFailure, lock: Lock, workspace: Workspace) -> Iterat
         yield from map(_line, filter(None, [lack.requirement]))
         return  # No other version would bring the library.
     importer, provider = failure.importer, failure.provider
-    if not (importer and provider and importer in lock):
+    if not (importer and importer in lock):
+        return
+    if not provider:
+        yield from _catching_up(importer, lock, workspace)
         return
     if provider not in lock:
         # A module's name is no proof of a project's, so only a known holder is added.
@@ -47,8 +52,24 @@ def remedies(failure: ImportFailure, lock: Lock, workspace: Workspace) -> Iterat
         if not line.requirement.specifier.contains(newer.version, prereleases=True):
             yield line
     yield _line(f"{older.name}>{older.version.public}")
+    yield from _no_older_than(older, newer.day, workspace)
     series = ".".join(map(str, (*newer.version.release, 0)[:2]))
     yield _line(f"{newer.name}<{series}")
+
+
+def _catching_up(name: str, lock: Lock, workspace: Workspace) -> Iterator[Line]:
+    """A package that fails by itself may be too old for the frameworks, or for the Python."""
+    frameworks = (host for host in data.table("eras")["eras"]["hosts"] if host in lock)
+    days = [_release(host, lock, workspace).day or "" for host in frameworks]
+    day = max([*days, python_day(lock.target.host, _CAUGHT_UP)])
+    if not lock[name].by_url:
+        yield from _no_older_than(_release(name, lock, workspace), day, workspace)
+
+
+def _no_older_than(release: Release, day: str | None, workspace: Workspace) -> Iterator[Line]:
+    then = _current_on(release.name, day, workspace)
+    if then and then.version > release.version:
+        yield _line(f"{release.name}>={then.version.public}")
 
 
 def _release(name: str, lock: Lock, workspace: Workspace) -> Release:
@@ -67,9 +88,13 @@ def _end_of(release: Release, workspace: Workspace) -> str | None:
     return later[-1].day if later else release.day
 
 
-def _as_of(name: str, day: str | None, workspace: Workspace) -> Iterator[Line]:
+def _current_on(name: str, day: str | None, workspace: Workspace) -> Release | None:
     finals = (r for r in workspace.repository.releases(name) if not r.version.is_prerelease)
-    if then := next((r for r in finals if day and r.day and r.day <= day), None):
+    return next((r for r in finals if day and r.day and r.day <= day), None)
+
+
+def _as_of(name: str, day: str | None, workspace: Workspace) -> Iterator[Line]:
+    if then := _current_on(name, day, workspace):
         yield _line(f"{name}<={then.version.public}")
 
 

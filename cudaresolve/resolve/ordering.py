@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from cudaresolve import data
 from cudaresolve.index.files import Release
-from cudaresolve.resolve.eras import days_after
+from cudaresolve.resolve.eras import days_after, is_long_before
 
 _FEW = 4
 _NEXT = 8
@@ -54,9 +54,10 @@ def distances(versions: Collection[Version], start: Version) -> dict[Version, tu
 
 
 def nearest_first(releases: list[Release], start: Version) -> list[Release]:
-    """Sort releases by their distance from a version."""
+    """Sort releases by their distance from a version, with those from long before it last."""
     keys = distances([release.version for release in releases], start)
-    return sorted(releases, key=lambda release: keys[release.version])
+    by_distance = sorted(releases, key=lambda release: keys[release.version])
+    return sorted(by_distance, key=lambda release: is_long_before(release, by_distance[0]))
 
 
 def era_first(

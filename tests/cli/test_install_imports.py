@@ -92,3 +92,13 @@ def test_an_unchanged_lock_goes_into_an_empty_environment_without_a_search(cli, 
     assert sorted(empty.installed()) == ["app", "hub"]
     require("app", "hub<2")
     assert "Locked 2 packages" in install("--no-verify", "--python", Venv("uv").python).err
+
+
+def test_a_package_that_fails_by_itself_is_brought_forward_under_relax(index, install, venv):
+    for version, day in enumerate(("2015-01-01", "2016-01-01", "2020-01-01"), 1):
+        code = "" if version == 3 else "raise AttributeError('no estimator')"
+        publish(index, "old", str(version), code, day)
+    require("old==1")
+    assert install().code == 1
+    assert install("--relax").code == 0
+    assert venv.installed()["old"].version == "3"

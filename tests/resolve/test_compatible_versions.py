@@ -146,3 +146,12 @@ def test_a_long_walk_past_releases_that_a_line_rules_out_is_made_once(index, loc
     monkeypatch.setattr("cudaresolve.resolve.search.MAX_ROUNDS", 800)
     pins = lock("sdk http<2 async-sdk").pins
     assert pins == {"sdk": "3", "async-sdk": "3", "core": "3", "http": "1"}
+
+
+def test_relax_does_not_sink_a_line_years_back_to_escape_a_bound(index, lock):
+    index.add("base", "2", **on("2024-01-01"))
+    index.add("layers", "1", **on("2019-01-01"))
+    for version in range(2, 6):
+        index.add("layers", str(version), requires=["base<2"], **on(f"2022-0{version}-01"))
+    index.add("layers", "6", **on("2024-01-01"))
+    assert lock("base layers==2", "--relax").pins["layers"] == "6"
