@@ -14,6 +14,7 @@ from typing import NamedTuple
 from benchmarks.races import TOOL
 from benchmarks.timing import BIN
 
+TARGET = ("--gpu", "A100", "--driver", "535")
 HEADER = ["Corpus", "Projects", "Total", "uv's", "Ratio", "Median", "uv's", "Ratio", "Measuring"]
 
 
@@ -31,15 +32,20 @@ def _run(words: list[object], project: Path, python: str) -> Run:
         return Run(time.perf_counter() - start, b"\nmeasuring " in b"\n" + done.stderr)
 
 
+def listed(corpus: Path) -> list[tuple[Path, str]]:
+    """Each project with its Python. index.csv names each `file` in files/, and its `python`."""
+    entries = csv.DictReader((corpus / "index.csv").read_text("utf-8").splitlines())
+    return [(corpus / "files" / entry["file"], entry["python"]) for entry in entries]
+
+
 def row(corpus: Path) -> list[str]:
-    """The figures for a folder whose index.csv names each `file` in files/, and its `python`."""
-    lock = [TOOL, "lock", "-o", "-", "--gpu", "A100", "--driver", "535"]
+    """The figures for one folder of projects."""
+    lock = [TOOL, "lock", "-o", "-", *TARGET]
     compile_ = [BIN / "uv", "pip", "compile", "--generate-hashes"]
     ours, theirs = [], []
-    for entry in csv.DictReader((corpus / "index.csv").read_text("utf-8").splitlines()):
-        project = corpus / "files" / entry["file"]
-        ours.append(_run(lock, project, entry["python"]))
-        theirs.append(_run(compile_, project, entry["python"]))
+    for project, python in listed(corpus):
+        ours.append(_run(lock, project, python))
+        theirs.append(_run(compile_, project, python))
         print(project.stem, ours[-1], f"{theirs[-1].seconds:.1f}", file=sys.stderr)
     cells = [corpus.name, str(len(ours))]
     for summary in (sum, statistics.median):

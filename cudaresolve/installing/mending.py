@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 
 from cudaresolve import data
 from cudaresolve.audit.installed.imports import ImportFailure
+from cudaresolve.compat import rules
 from cudaresolve.compat.neighbours import NUMPY_1
 from cudaresolve.index.files import Location, Release
 from cudaresolve.installing import lacks
@@ -37,8 +38,10 @@ def remedies(failure: ImportFailure, lock: Lock, workspace: Workspace) -> Iterat
     if provider not in lock:
         # A module's name is no proof of a project's, so only a known holder is added.
         if provider in data.table("imports")["holders"].values():
-            day = _release(importer, lock, workspace).day
-            yield from _as_of(provider, day, workspace)
+            # A GPU package's version follows from the target, and not from a date.
+            if not rules.is_curated(provider):
+                yield from _as_of(provider, _release(importer, lock, workspace).day, workspace)
+            yield _line(provider)
         return
     numpy_1 = _line(NUMPY_1.text)
     if provider == numpy_1.name and lock[provider].version not in numpy_1.requirement.specifier:

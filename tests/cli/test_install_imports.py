@@ -102,3 +102,14 @@ def test_a_package_that_fails_by_itself_is_brought_forward_under_relax(index, in
     assert install().code == 1
     assert install("--relax").code == 0
     assert venv.installed()["old"].version == "3"
+
+
+def test_only_a_well_known_module_that_nobody_requires_is_added(index, install, venv):
+    for name in ("einops", "stranger"):
+        publish(index, name, "1", "", "2024-01-01")
+        publish(index, f"uses{name}", "1", f"import {name}", "2025-01-01")
+    require("useseinops")
+    assert install().code == 0
+    require("usesstranger")
+    assert install().code == 1
+    assert ("einops" in venv.installed(), "stranger" in venv.installed()) == (True, False)

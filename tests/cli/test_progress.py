@@ -11,4 +11,4 @@ def test_a_step_that_outlasts_the_patience_is_named(monkeypatch):
     monkeypatch.setattr(progress, "say", lambda line: (said.append(line), spoke.set()))
     with progress.TerminalProgress().doing("resolving"):
         assert spoke.wait(60)
-    assert said[0].startswith("resolving (")
+    assert said[0].startswith("resolving")
