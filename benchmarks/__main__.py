@@ -14,7 +14,7 @@ PARTS = ("imports", "projects", "races", "grid", "interfaces", "growth")
 
 
 def full_path(text: str) -> Path:
-    return Path(text).resolve()
+    return Path(text).absolute()
 
 
 parser = argparse.ArgumentParser(description="Rewrites the tables and chart of docs/speed.md.")

@@ -267,6 +267,11 @@ class Provider(AbstractProvider[Need, Candidate, str]):
             return _without_gpu_extra(extra)
         return None
 
+    def list_ahead(self, needs: Iterable[Need]) -> None:
+        """Fetch these projects' releases at once. The eras rest on those of every line."""
+        for need in needs:
+            self.pool.repository.in_background(partial(self.pool.releases, need.name))
+
     def warm(self, needs: Iterable[Need]) -> None:
         """Fetch, in the background, what the search will ask for if these needs go well."""
         for need in needs:

@@ -64,6 +64,7 @@ def search(provider: Provider, roots: Sequence[Need]) -> Answer:
     """Find the best pins for `roots`, or raise `ImpossibleError` or `UnfinishedError`."""
     resolution = _Search(provider, roots)
     rounds = TRIAL_ROUNDS if provider.pool.request.tactics.is_trial else MAX_ROUNDS
+    provider.list_ahead(roots)
     provider.warm(roots)
     try:
         pins = dict(resolution.resolve(roots, rounds).mapping)
