@@ -44,6 +44,7 @@ class Cache:
             try:
                 db.execute("PRAGMA page_size = 16384")
                 db.execute("PRAGMA synchronous = OFF")
+                db.execute("PRAGMA journal_mode = TRUNCATE")
                 db.execute(
                     "CREATE TABLE IF NOT EXISTS entry"
                     " (kind TEXT, key TEXT, crc INTEGER, value BLOB, PRIMARY KEY (kind, key))"

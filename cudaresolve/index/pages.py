@@ -12,7 +12,7 @@ import marshal
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urljoin, urlsplit
@@ -37,11 +37,16 @@ _BEGUN = re.compile(rb"<html", re.IGNORECASE)
 _ENDED = re.compile(rb"</html>|\}\s*$", re.IGNORECASE)
 # A wheel, and the files after it that are alike up to the second hyphen; or else any one line.
 _RUN = re.compile(r"([^-\n]+-[^-\n]+-)(?:[^-\n]+-){2,4}[^-\n]+\.whl\n(?:\1.*\n)*|.*\n")
+_BLOCK = 1 << 17
+_unpacked = lru_cache(maxsize=64)(lz4.block.decompress)
 
 Row = list[Any]
 """The fields of a `File`, with its URL as the page spelled it."""
-Run = tuple[str, bytes]
-"""The name of a run's first file, and its PEP 691 entries joined by commas and packed with LZ4."""
+Run = tuple[str, bytes, int, int]
+"""The name of a run's first file, and where its PEP 691 entries lie in a block of LZ4.
+
+Runs share blocks, as each call to the compressor hands the interpreter to another thread.
+"""
 
 
 class Page(NamedTuple):
@@ -56,15 +61,20 @@ class Page(NamedTuple):
     def rows(self, runs: Sequence[Run]) -> list[Row]:
         """Parse some of its runs."""
         try:
-            texts = b",".join(lz4.block.decompress(packed) for _, packed in runs)
+            texts = b",".join(map(_text, runs))
             return [_row(entry) for entry in json.loads(b"[%b]" % texts)]
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise _invalid(self.base, error) from error
 
 
+def _text(run: Run) -> bytes:
+    _, block, start, stop = run
+    return bytes(_unpacked(block)[start:stop])
+
+
 def upload_days(runs: Sequence[Run]) -> list[str]:
     """The days on which the files of some runs were uploaded."""
-    texts = b"".join(lz4.block.decompress(packed) for _, packed in runs)
+    texts = b"".join(map(_text, runs))
     return [day.decode() for day in set(_UPLOAD_DAY.findall(texts))]
 
 
@@ -207,10 +217,16 @@ def _join(names: list[str], texts: list[bytes]) -> list[Run]:
     listing = "\n".join([*names, ""])
     if listing.count("\n") != len(names):
         listing = "".join(name.replace("\n", " ") + "\n" for name in names)
-    runs, start = [], 0
+    runs: list[Run] = []
+    block, spans, start = bytearray(), [], 0
     for run in _RUN.finditer(listing):
-        stop = start + listing.count("\n", *run.span())
-        runs.append((names[start], lz4.block.compress(b",".join(texts[start:stop]))))
+        stop, offset = start + listing.count("\n", *run.span()), len(block)
+        block += b",".join(texts[start:stop])
+        spans.append((names[start], offset, len(block)))
+        if len(block) >= _BLOCK or stop == len(names):
+            packed = lz4.block.compress(block)
+            runs += ((name, packed, first, last) for name, first, last in spans)
+            block, spans = bytearray(), []
         start = stop
     return runs
 
