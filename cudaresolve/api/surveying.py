@@ -20,7 +20,7 @@ from cudaresolve.workspace import Workspace
 
 
 def survey(database: Database, only: Collection[str], workspace: Workspace) -> list[str]:
-    """ProjectSurvey the listed projects that a database lacks. Returns what could not be read."""
+    """Survey the listed projects that a database lacks. Returns what could not be read."""
     failures = []
     build_metadata = partial(_built, workspace)
     parts = (workspace.repository, workspace.sources, workspace.progress)

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from cudaresolve.formats.project_python import ProjectPython
 from cudaresolve.target import profile
 from cudaresolve.target.declare import Declaration
 from cudaresolve.target.model import Target
+
+if TYPE_CHECKING:
+    from cudaresolve.formats.project_python import ProjectPython
 
 Machines = Target | Sequence[Declaration] | None
 """A target, or a declaration for each machine that shares one. None stands for this machine."""

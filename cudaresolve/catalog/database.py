@@ -137,9 +137,12 @@ class Database:
         """Whether the public index had a file with this hash, for a project with no GPU code."""
         return _short(sha256) in self._plain_hashes.get(project, "").split()
 
-    def set_plain(self, project: str, versions: Iterable[str], hashes: Iterable[str]) -> None:
+    def set_plain(self, project: str, versions: Iterable[str]) -> None:
         """Record the survey of a project that has no GPU code. `save` writes it."""
         self.plain[project] = " ".join(versions)
+
+    def set_hashes(self, project: str, hashes: Iterable[str]) -> None:
+        """Record the public index's files of a project that need not be read. `save` writes it."""
         if short := " ".join(sorted(set(map(_short, hashes)))):
             self._plain_hashes[project] = short
 

@@ -55,6 +55,8 @@ class ProjectSurvey:
         wanted = [item for item in items if str(item.release.version) in versions]
         if items and not (name in self.database.plain or self._is_of_interest(name)):
             self._sample(name, items)
+        if items and (name in self.database.plain or rules.is_unread(name)):
+            self._note_hashes(name, items[0].file)
         if name not in self.database.plain:
             build(self.database, lacking(self.database, wanted), self.repository, self.progress)
         self._sdists(name, versions)
@@ -73,9 +75,15 @@ class ProjectSurvey:
             if not _is_plain(item, record):
                 self.database.add(name, [record])
                 return
-        releases = self.repository.releases(name)
-        hashes = [f.sha256 for r in releases for f in r.files if f.sha256 and _is_costly(f)]
-        self.database.set_plain(name, (str(item.release.version) for item in sample), hashes)
+        self.database.set_plain(name, (str(item.release.version) for item in sample))
+
+    def _note_hashes(self, name: str, newest: File) -> None:
+        """Record the files that would be downloaded from a mirror, were their hashes unknown."""
+        reads_pure = newest.is_pure and self.repository.may_hold_code(newest)
+        files = (file for release in self.repository.releases(name) for file in release.files)
+        recent = (file for file in files if (file.uploaded or _SINCE) >= _SINCE)
+        costly = (file for file in recent if _is_native(file) or (reads_pure and file.is_pure))
+        self.database.set_hashes(name, filter(None, (file.sha256 for file in costly)))
 
     def _sdists(self, name: str, versions: Collection[str]) -> None:
         """The wanted releases that some Python takes as source, and a newest one with no wheel."""
@@ -119,8 +127,7 @@ def _is_plain(item: Item, record: Record) -> bool:
     )
 
 
-def _is_costly(file: File) -> bool:
-    """Whether a mirror's copy of this file would be downloaded, were its hash not on record."""
-    is_native = file.is_wheel and not file.is_pure and platform_of(file.tag) in PLATFORMS
-    is_usual = file.tag.startswith(("cp", "py")) and "musl" not in file.tag
-    return is_native and is_usual and (file.uploaded or _SINCE) >= _SINCE
+def _is_native(file: File) -> bool:
+    """Whether this is a compiled wheel that some target could take."""
+    is_compiled = file.is_wheel and not file.is_pure and platform_of(file.tag) in PLATFORMS
+    return is_compiled and file.tag.startswith(("cp", "py")) and "musl" not in file.tag

@@ -28,7 +28,8 @@ def database(tmp_path):
 def public(index, database):
     """The project is listed as having no GPU code, with the hash of one wheel on this index."""
     entry = index.add(NAME, "4.1", {"cv2/cv2.abi3.so": "plain.so"})
-    database.set_plain(NAME, ["4.1"], [entry["hashes"]["sha256"]])
+    database.set_plain(NAME, ["4.1"])
+    database.set_hashes(NAME, [entry["hashes"]["sha256"]])
     database.save()
     return index
 

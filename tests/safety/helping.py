@@ -42,5 +42,6 @@ def kept_text(tmp_path):
     for path in (path for path in paths if path.suffix == ".sqlite"):
         with closing(sqlite3.connect(path)) as db:
             pages = db.execute("SELECT value FROM entry WHERE kind = 'page'").fetchall()
-        parts += [lz4.block.decompress(run) for (p,) in pages for _, run in marshal.loads(p)[1]]
+        blocks = {run[1] for (page,) in pages for run in marshal.loads(page)[1]}
+        parts += map(lz4.block.decompress, blocks)
     return b"\n".join(parts).decode(errors="replace")
