@@ -10,6 +10,7 @@ import pytest
 
 from cudaresolve.files import read_toml
 from cudaresolve.formats.input_project import Project
+from cudaresolve.formats.pins import read_lock
 from tests.installing import TAG, add_kernels, on_linux, uv
 from tests.support import Index
 
@@ -96,6 +97,7 @@ def test_two_gpus_and_a_mac_share_one_project(fleet, cli):
     assert synced("laptop") == {"app": "1.0", "torch": "2.7.0"}
     assert "torch" in synced("office")
     assert {"torch", "app"} & Project("pyproject.toml").only_pinned() == {"torch"}
+    assert {"torch", "app"} & read_lock(Path("uv.lock")).roots == {"app"}
     assert "install: uv sync --extra serve" in text and "\nenvironments" not in text
     result = cli("check", "uv.lock", "--json")
     assert result.code == 0, result.out + result.err

@@ -56,6 +56,7 @@ def test_a_page_of_links(serve, lock, page, as_index):
         ("GTX 1050 Ti", 61),
         ("GT 1030", 61),
         ("Jetson AGX Thor", 110),
+        ("Jetson Thor", 110),
         ("Jetson Orin Nano Super", 87),
         ("p3dn.24xlarge", 70),
         ("a2-megagpu-16g", 80),
