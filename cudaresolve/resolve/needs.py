@@ -49,9 +49,18 @@ def implied(build: Build, metadata: Metadata, pool: Pool) -> Iterator[Need]:
     for requirement, bound in bounds(package, metadata, target):
         name, why = normalize(requirement.name), bound.why or "its metadata leaves this out"
         if _is_in_force(bound, name, build, pool):
+            # An ancient release is on offer only to a need whose own range calls for it.
+            for extra in _gpu_extras(name, pool) if requirement.specifier else ():
+                yield Need(name, requirement.specifier, extra, why=why, adds=False)
             yield Need(name, requirement.specifier, why=why, adds=bound.adds)
     if not pool.policy.newest:
         yield from _likely(build, metadata, pool)
+
+
+def _gpu_extras(name: str, pool: Pool) -> list[str]:
+    """The extras by which a framework that is named bare gets its GPU build."""
+    builds = rules.rules_for(name, None, pool.host.platform).gpu_builds
+    return [extra for build in builds for extra in parse_requirement(build).extras]
 
 
 def _is_in_force(bound: Bound, name: str, build: Build, pool: Pool) -> bool:

@@ -187,8 +187,9 @@ class _Search(Resolution[Need, Candidate, str]):
             # A user's line keeps its place, unless this need opens a release that it had not.
             opened = next(iter(criteria[key].candidates)) not in before.candidates
             # Nor may a known bound be escaped by sinking to a release that nobody has looked at.
-            # In an era, nobody has asked for the newest release of a line.
-            gives_way = key not in self._lines or requirement.is_known_bound or requirement.era
+            # In an era, nobody has asked for a line's newest release. Its nearest is asked for.
+            is_loose = requirement.era and key not in self.provider.pool.request.nearest
+            gives_way = key not in self._lines or requirement.is_known_bound or is_loose
             if opened or (gives_way and parent.build.name != requirement.name):
                 raise _PostponeError(pin)
         clash = Clash(self._demand(requirement, parent), pin, self._bringers[pin])

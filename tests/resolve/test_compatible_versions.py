@@ -155,3 +155,14 @@ def test_relax_does_not_sink_a_line_years_back_to_escape_a_bound(index, lock):
         index.add("layers", str(version), requires=["base<2"], **on(f"2022-0{version}-01"))
     index.add("layers", "6", **on("2024-01-01"))
     assert lock("base layers==2", "--relax").pins["layers"] == "6"
+
+
+def test_a_neighbours_bound_opens_an_ancient_release_of_a_framework_named_bare(index, lock):
+    for version in ("0.4.23", "0.4.30"):
+        index.add("jax-cuda12-plugin", version, {"plugin/k.so": "sm80.so"})
+        plugin = f"jax-cuda12-plugin=={version}; extra == 'cuda12'"
+        index.add("jax", version, requires=[plugin])
+        index.add("jaxlib", version)
+    index.add("chex", "0.1.7", requires=["jax"])
+    result = lock("jax chex", "--system-cuda", "12")
+    assert result.pins.get("jax") == "0.4.23", result.err
