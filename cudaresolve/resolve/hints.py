@@ -178,7 +178,10 @@ class _Trials:
             return
         # That package alone is quick to try, so it gets its own time.
         asked = [line.name for line in self.explanation.lines if rules.is_curated(line.name)]
-        lines = tuple(Line(Requirement(project)) for project in dict.fromkeys(asked or [name]))
+        successor = rules.rules_for(name, None, host.platform).successor
+        instead = f", in the place of {name}" if successor else ""
+        projects = [successor] if successor else dict.fromkeys(asked or [name])
+        lines = tuple(Line(Requirement(project)) for project in projects)
         tactics = replace(self.request.tactics, deadline=time.monotonic() + SECONDS)
         alone = Request(lines, policy=self.request.policy, tactics=tactics)
         if self._try(alone):
@@ -194,7 +197,8 @@ class _Trials:
                     yield f"it runs on Python {dotted(python)}{how}"
                 else:
                     build = solution.builds.get(name) or solution.builds[solution.roots[0].name]
-                    yield f"Python {dotted(python)} is the oldest for which {build.name} runs here"
+                    oldest = f"Python {dotted(python)} is the oldest"
+                    yield f"{oldest} for which {build.name} runs here{instead}"
                 return
 
     def _fleet(self) -> Iterator[str]:
