@@ -49,6 +49,7 @@ def test_a_missing_dependency_is_not_blamed_on_spelling(index, lock):
 
 def test_a_retired_name_is_told_the_python_on_which_its_successor_runs(index, lock):
     index.add("tensorflow-gpu", "2.11.0", {"tensorflow/k.so": "sm80.so"})
-    index.add("tensorflow", "2.21.0", {"tensorflow/k.so": "torch_cu12.so"}, python=">=3.13")
+    tag = "cp313-cp313-manylinux_2_17_x86_64"
+    index.add("tensorflow", "2.21.0", {"tensorflow/k.so": "torch_cu12.so"}, tag=tag)
     result = lock("tensorflow-gpu", "--system-cuda", "12", gpu="RTX 5090")
     assert "3.13 is the oldest for which tensorflow runs here, in the place of" in result.err
