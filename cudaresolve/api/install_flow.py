@@ -174,6 +174,7 @@ class Install:
             environment,
             installer,
             workspace,
+            policy=self.order.policy(inputs, workspace.options),
             urls=urls,
             remove=remove,
             wheel_dir=wheels,

@@ -13,7 +13,7 @@ from cudaresolve.formats import requirements_lock
 from cudaresolve.index.files import Location, Release
 from cudaresolve.installing.build_log import BuildLog
 from cudaresolve.installing.installer import Installer
-from cudaresolve.resolve.request import Request
+from cudaresolve.resolve.request import Policy, Request
 from cudaresolve.resolve.result import Lock, Pin
 from cudaresolve.resolve.solver import lock_tools
 from cudaresolve.workspace import Workspace
@@ -36,13 +36,20 @@ def steps_for(pins: Sequence[Pin], lock: Lock, file: Path) -> list[list[str]]:
 
 
 class Attempt:
-    """Installs one lock. `new` are its pins that are not installed yet."""
+    """Installs one lock. `new` are its pins that are not there yet. `policy` binds tools."""
 
     def __init__(
-        self, lock: Lock, path: Path, new: Sequence[Pin], workspace: Workspace, scratch: Path
+        self,
+        lock: Lock,
+        path: Path,
+        new: Sequence[Pin],
+        policy: Policy,
+        workspace: Workspace,
+        scratch: Path,
     ):
         self._lock = lock
         self._path = path
+        self._request = Request((), policy=policy)
         self._workspace = workspace
         self._scratch = scratch
         hashed = (pin for pin in new if pin.files[0].sha256 and not pin.to_build)
@@ -91,7 +98,7 @@ class Attempt:
         source = Release(pin.name, pin.version, Location(pin.source), lambda: list(pin.files))
         python, version = interpreter(None)
         try:
-            files = lock_tools(Request(()), workspace, source, [tool], version)
+            files = lock_tools(self._request, workspace, source, [tool], version)
             home = workspace.sources.tools().python_with(python, version, files, str(pin.package))
         except (UnfinishedError, StepError):
             return None

@@ -11,6 +11,7 @@ from cudaresolve.installing import keeping, leftovers, sources
 from cudaresolve.installing.builds import Builder, Built
 from cudaresolve.installing.installer import Installer
 from cudaresolve.installing.run_time import RunTimeCompiler
+from cudaresolve.resolve.request import Policy
 from cudaresolve.resolve.result import Lock
 from cudaresolve.workspace import Workspace
 
@@ -22,6 +23,7 @@ def install_lock(
     installer: Installer,
     workspace: Workspace,
     *,
+    policy: Policy,
     urls: Iterable[str] = (),
     remove: Sequence[str] = (),
     wheel_dir: Path | None = None,
@@ -46,7 +48,7 @@ def install_lock(
         if not all(pin.to_build for pin in lock.pins):
             tell(f"Installing {path} into {environment.prefix} with {installer.name}")
             new = keeping.to_install(lock, present)
-            sources.Attempt(lock, path, new, workspace, scratch).run(installer)
+            sources.Attempt(lock, path, new, policy, workspace, scratch).run(installer)
         built = builder.build_all()
         compiler.connect(installer, scratch)
     for warning in leftovers.strangers(lock, present):
