@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+from typing import TYPE_CHECKING
+
 from cudaresolve.build.sources import Sources
 from cudaresolve.cache import Cache, default_cache_dir
 from cudaresolve.catalog.catalog import Catalog
@@ -17,6 +20,9 @@ from cudaresolve.index.vendors.repository import VendorRepository
 from cudaresolve.net.budget import Budget
 from cudaresolve.progress import Progress
 from cudaresolve.settings import Settings
+
+if TYPE_CHECKING:
+    from cudaresolve.exports.releases import Exports
 
 
 class Workspace:
@@ -66,6 +72,13 @@ class Workspace:
         self.catalog = Catalog(
             database, self.cache, self.repository, self.sources, self.progress, self.budget
         )
+
+    @cached_property
+    def exports(self) -> Exports:
+        """The reader of releases' modules and names, which most runs never need."""
+        from cudaresolve.exports.releases import Exports
+
+        return Exports(self.repository, self.cache)
 
     def _repository(self) -> VendorRepository:
         options, vendors = self.options, self.vendors
