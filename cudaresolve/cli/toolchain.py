@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 import shlex
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from typing import Any
 from cudaresolve.build.toolchain.checking import ToolchainReport, check_toolchain
 from cudaresolve.build.toolchain.nvcc import WINDOWS
 from cudaresolve.build.toolchain.torch import installed_torch
+from cudaresolve.build.toolchain.variables import extended
 from cudaresolve.cli import options, targets
 from cudaresolve.cli.printing import say, show, show_json, table
 from cudaresolve.compat.report import Status
@@ -114,7 +116,10 @@ def _torch_cuda(args: argparse.Namespace) -> MajorMinor | None:
 
 def _assignments(report: ToolchainReport, style: str) -> list[str]:
     """This machine's paths mean nothing in an image."""
-    variables = report.plan.variables if style == "dockerfile" else report.variables
+    if style == "dockerfile":
+        variables = report.plan.variables
+    else:
+        variables = extended(report.variables, os.environ)
     return [_FORMATS[style](name, value) for name, value in variables.items()]
 
 
@@ -149,5 +154,5 @@ def _describe(report: ToolchainReport, target: Target) -> dict[str, Any]:
             for name, path, release in report.parts
         ],
         "hints": report.hints,
-        "variables": report.variables,
+        "variables": extended(report.variables, os.environ),
     }

@@ -59,17 +59,18 @@ class BuildLog:
             if steps := _STEP.findall(reader.read()):
                 self._progress.tell(f"building {self._package}: {steps[-1].decode().strip()}")
 
-    def _lines(self) -> list[str]:
+    def lines(self) -> list[str]:
+        """Those that are not blank, each cut to a length that can be shown."""
         text = self.path.read_text("utf-8", "replace")
         return [line.strip()[:400] for line in text.splitlines() if line.strip()]
 
     def lack(self) -> lacks.Lack | None:
         """The program or library that the log shows to be missing."""
-        return lacks.find("source-builds", self._lines())
+        return lacks.find("source-builds", self.lines())
 
     def failure(self, cause: str) -> UnfinishedError:
         """The error for a failed build, with the compiler's first error or else the log's end."""
-        lines = self._lines()
+        lines = self.lines()
         first = next((at for at, line in enumerate(lines) if _FIRST_ERROR.search(line)), None)
         shown = [*lines[-4:], cause] if first is None else lines[first : first + 3]
         hints = [f"`cudaresolve doctor --log {self.path}` looks for known causes"]

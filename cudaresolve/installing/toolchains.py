@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cudaresolve import data
 from cudaresolve.build.toolchain import nvcc, offers
 from cudaresolve.build.toolchain.checking import ToolchainReport, check_toolchain
-from cudaresolve.build.toolchain.home import Home, make_home
+from cudaresolve.build.toolchain.home import Home, make_home, make_supplement, search_variables
 from cudaresolve.build.toolchain.plan import span
 from cudaresolve.compat.report import Finding, Status
 from cudaresolve.conda.fetching import fetch
@@ -29,9 +29,9 @@ class Fetched:
     toolkit: Path
     compiler: Path | None = None
 
-    def home(self, sites: Iterable[Path] = ()) -> Home:
+    def home(self, sites: Iterable[Path] = (), moves: Mapping[Path, Path] | None = None) -> Home:
         """Its CUDA_HOME, with the headers and libraries of NVIDIA's wheels in `sites`."""
-        return make_home(self.toolkit, self.compiler, sites, self.offer.release[0])
+        return make_home(self.toolkit, self.compiler, sites, self.offer.release[0], moves)
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,26 @@ class Toolchain:
     report: ToolchainReport
     fetched: Fetched | None = None
 
-    def locations(self, sites: Iterable[Path]) -> dict[str, str]:
-        """The variables that lead a build to it, beside the packages in `sites`."""
-        if not (self.fetched and self.report.locations):
-            return self.report.locations
-        home = self.fetched.home(sites)
-        path = os.pathsep.join([*home.programs, *os.get_exec_path()])
-        return home.variables | {"PATH": path}
+    @property
+    def major(self) -> int | None:
+        """The major version of its nvcc."""
+        release = self.report.parts[0].release if self.report.parts else None
+        return release[0] if release else None
+
+    def locations(self, sites: Iterable[Path], scratch: Path | None = None) -> dict[str, str]:
+        """The variables that lead a build to it, and to NVIDIA's wheels in `sites`.
+
+        The machine's own toolkit gets the wheels only through links that are made in `scratch`.
+        """
+        own = self.report.locations
+        if own and self.fetched:
+            home = self.fetched.home(sites)
+            programs = {"PATH": os.pathsep.join(home.programs)}
+            return home.variables | programs | search_variables(home.path)
+        if own and scratch and self.major and not nvcc.WINDOWS:
+            links = make_supplement(Path(own["CUDA_HOME"]), sites, self.major, scratch)
+            return own | {"CPATH": str(links / "include")} | search_variables(links)
+        return own
 
 
 def provide(

@@ -69,8 +69,8 @@ def check_toolchain(
     found: nvcc.Nvcc | None = None,
 ) -> ToolchainReport:
     """Check the nvcc that is `found`, or else the one that a build would find by itself."""
-    torch_cuda = binding_torch(project, torch_cuda)
     report = ToolchainReport(build_plan(target, project, torch_cuda))
+    torch_cuda = binding_torch(project, torch_cuda)
     report.checks += toolchain_checks.worth_building(project, target) if project else ()
     with tempfile.TemporaryDirectory(prefix="cudaresolve-") as folder:
         try:

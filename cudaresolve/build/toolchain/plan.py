@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name
 
 from cudaresolve import data
 from cudaresolve.binaries.facts import Code
+from cudaresolve.build.toolchain.variables import extended
 from cudaresolve.compat.kernels import targets
 from cudaresolve.errors import IncompatibleError, UnfinishedError
 from cudaresolve.target import cuda
@@ -60,6 +61,8 @@ def build_plan(
     target: Target, project: str | None = None, torch_cuda: MajorMinor | None = None
 ) -> BuildPlan:
     """Raises `IncompatibleError` where no toolkit suits the GPUs, the driver and torch at once."""
+    # A project that is free of torch still shares NVIDIA's wheels with it, where it can.
+    wanted = torch_cuda or target.driver.cuda
     torch_cuda = binding_torch(project, torch_cuda)
     known = Limit("known", cuda.releases()[0].cuda, cuda.releases()[-1].cuda, "")
     found = list(limits(target, torch_cuda)) or [known]
@@ -69,7 +72,7 @@ def build_plan(
         details = [newest.text, oldest.text]
         raise IncompatibleError("no CUDA toolkit can build for this target", details=details)
     settings = variables(archs(target, torch_cuda), project)
-    return BuildPlan(newest.first, oldest.last, settings, torch_cuda or target.driver.cuda)
+    return BuildPlan(newest.first, oldest.last, settings, wanted)
 
 
 def archs(target: Target, torch_cuda: MajorMinor | None) -> list[int]:
@@ -118,10 +121,14 @@ def variables(built: list[int], project: str | None) -> dict[str, str]:
         "archs": ";".join(map(str, built)),
         "bases": ";".join(dict.fromkeys(str(arch // 10 * 10) for arch in built)),
     }
-    own = rules_of(project).get("variables", {})
-    return {
+    real = ";".join(f"{arch}-real" for arch in built)
+    common = {
         "TORCH_CUDA_ARCH_LIST": ";".join(dotted(divmod(arch, 10)) for arch in built),
         "FORCE_CUDA": "1",
-        "CUDAARCHS": ";".join(f"{arch}-real" for arch in built),
-        **{name: value.format(**lists) for name, value in own.items()},
+        "CUDAARCHS": real,
+        # A project that chooses its own list before it enables CUDA never looks at CUDAARCHS.
+        "CMAKE_ARGS": f"-DCMAKE_CUDA_ARCHITECTURES={real}",
     }
+    row = rules_of(project).get("variables", {})
+    own = {name: value.format(**lists) for name, value in row.items()}
+    return common | own | extended(common, own)
