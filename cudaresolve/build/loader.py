@@ -2,33 +2,25 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
-import io
 import re
 import struct
-import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
-
-from packaging.version import Version
 
 from cudaresolve.binaries.facts import Binary
+from cudaresolve.build.generated import GeneratedWheel, make_wheel, start_up_files
 from cudaresolve.compat.links import Link, Route, loader_name
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.report import Report
 
+__all__ = ["GeneratedWheel", "files_loaded_by", "loader_for", "module_of"]
+
 _MACHINES = {"linux-x86_64": 62, "linux-aarch64": 183}
 
 
-class GeneratedWheel(NamedTuple):
-    """A wheel that is made here. The same input always gives the same bytes."""
-
-    name: str
-    version: Version
-    filename: str
-    data: bytes
+def module_of(loader: str) -> str:
+    """The module in the loader of this name."""
+    return "_" + loader.replace("-", "_")
 
 
 def loader_for(package: Package, report: Report, lent: Sequence[str] = ()) -> GeneratedWheel | None:
@@ -42,7 +34,7 @@ def loader_for(package: Package, report: Report, lent: Sequence[str] = ()) -> Ge
     if not (wanted or borrowed or _is_asked_by_old_names(package, report)):
         return None
     name = loader_name(package.name)
-    module = "_" + name.replace("-", "_")
+    module = module_of(name)
     shims = {
         f"{module}.libs/{link.alias}": _shim(link.alias, link.file, package.platform)
         for link in wanted
@@ -64,15 +56,8 @@ def loader_for(package: Package, report: Report, lent: Sequence[str] = ()) -> Ge
         "VARIABLES": tuple(sorted(package.rules.variables.items())),
         "RENAMED": tuple(sorted(package.rules.renamed.items())),
     }
-    source = Path(__file__).with_name("loader_source.py").read_text("utf-8")
-    for table, values in tables.items():
-        source = source.replace(f"\n{table} = ()", f"\n{table} = {values!a}")
-    files = {
-        f"{module}.py": source.encode(),
-        f"{module}.pth": f"import {module}\n".encode(),
-        **shims,
-        **stand_ins,
-    }
+    files = start_up_files(module, Path(__file__).with_name("loader_source.py"), tables)
+    files |= shims | stand_ins
     what = "the libraries that {} needs" if wanted or borrowed else "modules of {} by old names"
     return make_wheel(name, f"Loads {what.format(package.name)}", files)
 
@@ -157,24 +142,7 @@ def _shim(alias: str, real: str, platform: str) -> bytes:
     )
 
 
-def make_wheel(name: str, summary: str, files: Mapping[str, bytes]) -> GeneratedWheel:
-    """A wheel of these files. Its version follows its contents, so that installers replace it."""
-    version = Version("1+h" + hashlib.sha256(ascii(sorted(files.items())).encode()).hexdigest()[:8])
-    stem = f"{name.replace('-', '_')}-{version}"
-    info = f"{stem}.dist-info"
-    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\nSummary: {summary}\n"
-    about = "Wheel-Version: 1.0\nGenerator: cudaresolve\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-    members = {**files, f"{info}/METADATA": metadata.encode(), f"{info}/WHEEL": about.encode()}
-    rows = [f"{path},sha256={_record_hash(data)},{len(data)}\n" for path, data in members.items()]
-    members[f"{info}/RECORD"] = "".join([*rows, f"{info}/RECORD,,\n"]).encode()
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for path, data in members.items():
-            member = zipfile.ZipInfo(path)
-            member.create_system, member.external_attr = 3, 0o100644 << 16
-            archive.writestr(member, data)
-    return GeneratedWheel(name, version, f"{stem}-py3-none-any.whl", buffer.getvalue())
-
-
-def _record_hash(data: bytes) -> str:
-    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+def files_loaded_by(source: str) -> frozenset[str]:
+    """The paths of the libraries that an installed loader loads, from its module's text."""
+    table = re.search(r"^LIBRARIES = (.*)", source, re.MULTILINE)
+    return frozenset(re.findall(r"'([^']+)'", table[1]) if table else ())

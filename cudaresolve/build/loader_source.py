@@ -2,10 +2,11 @@
 
 It also lends another wheel's copy of a library that the system lacks, and finds a renamed module
 by its old name. cudaresolve copies this file into a small wheel, and fills in the tables below.
-It runs at the start of every Python from 3.6 on, so until that import it does nothing but wait.
 """
 
 import sys
+
+from cudaresolve.build.watcher_source import Watcher
 
 PACKAGES = ()  # type: tuple[str, ...]
 LIBRARIES = ()  # type: tuple[str, ...]
@@ -16,26 +17,16 @@ VARIABLES = ()  # type: tuple[tuple[str, str], ...]
 RENAMED = ()  # type: tuple[tuple[str, str], ...]
 
 
-class Loader:
-    """A finder that finds nothing. It only watches the names that are imported."""
+class Loader(Watcher):
+    """Loads the libraries as one of the packages is imported."""
 
-    def __init__(self) -> None:
-        self.handles = None  # type: list[object] | None
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        """Programs also ask whether a package is there, and that must cost them nothing."""
-        if self.handles is not None or name.partition(".")[0] not in PACKAGES:
-            return
-        if "." in name or sys._getframe(2).f_globals.get("__name__") != "importlib.util":
-            self.handles = []
-            set_variables()
-            self.handles += filter(None, map(load, LIBRARIES))
-            if BORROWED and not any(map(is_on_system, SYSTEM_COPIES)):
-                import_lenders()
-                self.handles += filter(None, map(load, BORROWED))
-
-    def invalidate_caches(self) -> None:
-        """It keeps none."""
+    def act(self) -> None:
+        """The handles are kept for as long as the process lives."""
+        set_variables()
+        self.handles = [load(library) for library in LIBRARIES]
+        if BORROWED and not any(map(is_on_system, SYSTEM_COPIES)):
+            import_lenders()
+            self.handles += [load(library) for library in BORROWED]
 
 
 class OldNames:
@@ -99,6 +90,6 @@ def load(library: str) -> object:
 
 
 if LIBRARIES or BORROWED:
-    sys.meta_path.insert(0, Loader())
+    sys.meta_path.insert(0, Loader(PACKAGES))
 if RENAMED:
     sys.meta_path.append(OldNames())  # type: ignore[arg-type]  # ModuleSpec is slow to import.

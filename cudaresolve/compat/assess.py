@@ -212,28 +212,46 @@ class _Assessment:
     def _link_problems(self, package: Package, found: list[Link]) -> list[Reason]:
         binaries = [*package.required, *filter(None, [self._alternative(package)])]
         problems: list[Reason] = []
-        unloaded, is_open = [], self._open_questions(package.name)
-        for link in (link for link in found if link.route not in (Route.SYSTEM, Route.NONE)):
-            supplier = self._supplier(link)
-            if supplier:
-                problems += filter(None, [missing_functions(binaries, link, supplier)])
-            elif (
-                link.route is Route.TORCH or is_open or self._is_accounted_for(link.library.project)
-            ):
+        for link in found:
+            if link.route in (Route.SYSTEM, Route.NONE):
                 continue
-            else:
+            if supplier := self._supplier(link):
+                problems += filter(None, [missing_functions(binaries, link, supplier)])
+            elif not self._may_be_supplied(package, link):
                 text, wheel = f"needs {link.file}, which is missing", link.library.wheel
                 problems.append(Reason(Kind.LIBRARY, text, (f"{wheel} holds it",), wheel=wheel))
-            if supplier and link.route is Route.LOADER:
-                unloaded.append(link.file)
         if absent := [link for link in found if link.route is Route.NONE]:
             problems.append(from_the_system(absent))
-        loader = loader_name(package.name)
-        if unloaded and not (self._has_loader(package) or self._is_accounted_for(loader)):
+        if unloaded := self._unloaded(package, found):
             text = f"does not find {', '.join(unloaded)} in NVIDIA's wheels"
             detail = "`cudaresolve lock` adds a small wheel that loads them for it"
-            problems.append(Reason(Kind.LIBRARY, text, (detail,), other=loader))
+            problems.append(Reason(Kind.LIBRARY, text, (detail,), other=loader_name(package.name)))
         return problems
+
+    def _may_be_supplied(self, package: Package, link: Link) -> bool:
+        """Whether a library that no package of the set is seen to hold could still be there."""
+        if link.route is Route.TORCH or self._open_questions(package.name):
+            return True
+        return self._is_accounted_for(link.library.project)
+
+    def _unloaded(self, package: Package, found: list[Link]) -> list[str]:
+        """The libraries that are in the set, and that nothing would load for this package."""
+        name = loader_name(package.name)
+        if self.members.adds_loaders or self._is_accounted_for(name):
+            return []
+        wanted = [k.file for k in found if k.route is Route.LOADER and self._supplier(k)]
+        loader = self.by_name.get(name)
+        if not loader:
+            return wanted
+        if loader.preloads is None:
+            return []
+        # An installed loader may have been made for another release, or for another CUDA.
+        loaded: set[str] = set()
+        for other in self.members.packages:
+            for binary in other.contents.binaries if other.contents else ():
+                if binary.path in loader.preloads:
+                    loaded |= {binary.name.lower(), binary.soname.lower()}
+        return [file for file in wanted if file.lower() not in loaded]
 
     def _has_loader(self, package: Package) -> bool:
         return self.members.adds_loaders or loader_name(package.name) in self.by_name

@@ -61,6 +61,8 @@ class Package:
     """Why it has not been read: the rest of a sentence about it, and then any details."""
     has_version: bool = True
     """False for a line that pins none. `version` then means nothing."""
+    preloads: frozenset[str] | None = None
+    """For an installed loader: the paths of the libraries that it loads."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}" if self.has_version else self.name

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 
 from cudaresolve.audit.installed.environment import Environment
@@ -64,8 +65,13 @@ class RunTimeCompiler:
         facts = (offer.sha256, self._lock.target.flags(), self._lock.torch_cuda)
         return hashlib.sha256(repr(facts).encode()).hexdigest()
 
-    def connect(self, installer: Installer, scratch: Path) -> None:
-        """Install the hook, once the lock's packages are there, or remove a needless one."""
+    def connect(
+        self, installer: Installer, scratch: Path, moves: Mapping[Path, Path] | None = None
+    ) -> None:
+        """Install the hook, once the lock's packages are there, or remove a needless one.
+
+        `moves` gives the final place of any of the environment's folders that is only a stage.
+        """
         if not (self._fetched or self._is_own_fit):
             return
         present = leftovers.installed(self._environment)
@@ -77,13 +83,15 @@ class RunTimeCompiler:
                 installer.uninstall([hook.NAME])
             return
         lock, offer = self._lock, self._fetched.offer
-        home = self._fetched.home(self._environment.folders)
+        home = self._fetched.home(self._environment.folders, moves)
         archs = build_plan(lock.target, None, lock.torch_cuda).variables["TORCH_CUDA_ARCH_LIST"]
         earlier = hook.installed_hook(self._environment.folders)
         unfit = hook.named_home() or (earlier.unfit if earlier else None)
         tops = (top for p in self._users if p.name in present for top in present[p.name].tops)
         modules = filter(str.isidentifier, (top.removesuffix(".py") for top in tops))
-        settings = hook.Hook(home.variables, home.programs, archs, unfit, self._digest(offer))
+        settings = hook.Hook(
+            home.variables, home.programs, archs, unfit, self._digest(offer), home.stubs
+        )
         wheel = settings.wheel(modules)
         if hook.NAME not in present or present[hook.NAME].version != wheel.version:
             names = some([package.name for package in self._users])

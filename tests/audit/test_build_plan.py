@@ -33,6 +33,7 @@ def test_variables_ask_for_machine_code_once_for_each_architecture():
         "TORCH_CUDA_ARCH_LIST": "8.9;12.0",
         "FORCE_CUDA": "1",
         "CUDAARCHS": "89-real;120-real",
+        "CMAKE_ARGS": "-DCMAKE_CUDA_ARCHITECTURES=89-real;120-real",
     }
 
 

@@ -178,7 +178,8 @@ def test_sh_output_can_be_evaluated(toolkit, check):
     result = check("bitsandbytes", "--gpu", "3090", "--format", "sh")
     script = result.out + 'printf "%s|%s" "$TORCH_CUDA_ARCH_LIST" "$CMAKE_ARGS"'
     assert subprocess.check_output(["sh", "-ec", script], text=True) == (
-        "8.0;8.6|-DCOMPUTE_BACKEND=cuda -DCOMPUTE_CAPABILITY=80;86"
+        "8.0;8.6|-DCMAKE_CUDA_ARCHITECTURES=80-real;86-real"
+        " -DCOMPUTE_BACKEND=cuda -DCOMPUTE_CAPABILITY=80;86"
     )
     assert "can build for the target" in result.err
 
@@ -189,6 +190,7 @@ def test_other_formats(toolkit, check):
         'ENV TORCH_CUDA_ARCH_LIST="8.0"',
         'ENV FORCE_CUDA="1"',
         'ENV CUDAARCHS="80-real"',
+        'ENV CMAKE_ARGS="-DCMAKE_CUDA_ARCHITECTURES=80-real"',
     ]
     assert "$env:TORCH_CUDA_ARCH_LIST = '8.0'\n" in check("--format", "powershell").out
 

@@ -103,3 +103,28 @@ def test_torchcodec_borrows_the_ffmpeg_of_a_release_of_av_that_suits_it(index, c
     result = cli("install", "--installer=uv", "--python", venv.python, *A100[:4])
     assert result.code == 0, result.err
     assert venv.installed()["av"].version == "15.1.0"
+
+
+def test_a_loader_that_answers_to_a_bare_name_passes_doctor(index, cli):
+    index.add("nvidia-cudnn-cu13", "9.1", {"nvidia/cudnn/lib/libcudnn.so.9": "plain.so"}, tag=TAG)
+    index.add("opener", "1", {"opener/k.so": "opens_bare_cudnn.so"}, tag=TAG)
+    require("opener")
+    h100 = ("--gpu", "H100", "--driver", "580")
+    assert cli("lock", *h100).code == 0
+    venv = Venv("uv")
+    assert "cudaresolve-loader-opener" in venv.install(
+        "--require-hashes", "-r", "requirements.lock"
+    )
+    report = cli("doctor", "--python", venv.python, *h100)
+    assert report.code == 0, report.out
+
+
+def test_a_loader_that_was_made_for_another_release_fails_doctor(index, locked, cli):
+    venv = Venv("uv")
+    venv.install(*locked)
+    index.add("nvidia-cudnn-cu13", "9.1", {"nvidia/cudnn/lib/libcudnn.so.9": "plain.so"}, tag=TAG)
+    index.add("linker", "2", {"linker/k.so": "opens_cudnn.so"}, tag=TAG)
+    venv.install("linker==2", "nvidia-cudnn-cu13")
+    report = cli("doctor", "--no-fix", "--python", venv.python, "--gpu", "H100", "--driver", "580")
+    assert report.code == 1
+    assert "linker 2 does not find libcudnn.so.9" in report.out

@@ -25,7 +25,7 @@ def findings(case: Examination) -> Iterator[Finding]:
     except CudaResolveError as error:
         faults = [error.message]
     earlier = hook.installed_hook(case.environment.folders)
-    if faults and earlier and not earlier.nvcc.exists():
+    if faults and earlier and earlier.nvcc and not earlier.nvcc.exists():
         faults.append(f"the toolkit that was fetched for it is gone: {earlier.nvcc}")
     for package in users if faults else ():
         status = Status.FAILS if hook.depends_on_nvcc(package) else Status.WARNING
@@ -37,7 +37,7 @@ def findings(case: Examination) -> Iterator[Finding]:
 
 def _faults(case: Examination) -> Iterator[str]:
     fetched = hook.installed_hook(case.environment.folders)
-    if fetched and fetched.applies:
+    if fetched and fetched.nvcc and fetched.applies:
         found, cxx = nvcc.Nvcc(fetched.nvcc, "the cache"), fetched.variables.get("CXX")
         # The environment names this file, so it is read and not run.
         release = tool_release(found.path.read_bytes())

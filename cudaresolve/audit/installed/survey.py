@@ -26,8 +26,9 @@ from cudaresolve.binaries.contents import (
 )
 from cudaresolve.binaries.facts import Binary, Contents, Exports, checksum
 from cudaresolve.binaries.linkage import NVIDIA_LIBRARY, TORCH_LIBRARY
+from cudaresolve.build.loader import files_loaded_by, module_of
 from cudaresolve.catalog import records
-from cudaresolve.compat.links import library_for
+from cudaresolve.compat.links import library_for, served_by
 from cudaresolve.compat.package import Package, matching
 from cudaresolve.compat.rules import is_unread
 from cudaresolve.errors import ArchiveError
@@ -103,6 +104,11 @@ class Survey:
             distribution.metadata,
         )
         result = Installed(distribution, package)
+        if served_by(distribution.name):
+            # Its own small libraries only stand in for others, which its code has loaded by then.
+            source = text_of(distribution.root / f"{module_of(distribution.name)}.py")
+            result.package = replace(package, preloads=files_loaded_by(source))
+            return result
         if not self._strict and self._is_plain(distribution):
             return result
         states: dict[NativeFile, os.stat_result] = {}

@@ -18,6 +18,7 @@ from cudaresolve.audit.installed import headers
 from cudaresolve.audit.installed.environment import Environment
 from cudaresolve.audit.installed.survey import Installed
 from cudaresolve.binaries.facts import Binary, Contents
+from cudaresolve.binaries.fatbin import tool_release
 from cudaresolve.compat.links import Link, Route, links
 from cudaresolve.compat.package import Package
 from cudaresolve.target.model import Target
@@ -50,7 +51,9 @@ class SystemLibraries:
         self._environment = environment
         self._installed = installed
         self._target = target
-        self._in_wheels = {name for one in installed for name in _contents(one).provides}
+        # Another package's private copy, such as Triton's ptxas, is of no use to its neighbours.
+        suppliers = (one for one in installed if _supplies(one.package))
+        self._in_wheels = {name for one in suppliers for name in _contents(one).provides}
 
     @cached_property
     def _system(self) -> dict[str, Path]:
@@ -77,16 +80,28 @@ class SystemLibraries:
         found = (folder / name for folder in folders if os.path.isfile(folder / name))
         return next(found, self._system.get(name))
 
+    def _find_tool(self, link: Link, one: Installed) -> Path | None:
+        """A program of the system's toolkit, where that is of the package's own CUDA major."""
+        toolkits = data.table("libraries")["system"]["toolkits"]
+        places = [self._find(link.file, one), *(Path(t, "bin", link.file) for t in toolkits)]
+        first = next((place for place in places if place and os.path.isfile(place)), None)
+        release = tool_release(first.read_bytes()) if first else None
+        return first if not release or release[0] == link.library.cuda else None
+
     def borrowed(self, one: Installed) -> dict[Link, Path]:
         """The libraries that no wheel gives this package, and that it finds on this machine."""
-        wanted = (
-            link
-            for link in links(one.package, self._target)
-            if link.route in (Route.NONE, Route.LOADER)
-            or (link.route is not Route.SYSTEM and link.file not in self._in_wheels)
-        )
-        found = ((link, self._find(link.alias or link.file, one)) for link in wanted)
-        return {link: location for link, location in found if location}
+        found = {}
+        for link in links(one.package, self._target):
+            finds_wheel = link.route in (Route.WHEEL, Route.TORCH) and link.file in self._in_wheels
+            if finds_wheel or link.route is Route.SYSTEM:
+                continue
+            if link.library.is_tool:
+                location = self._find_tool(link, one)
+            else:
+                location = self._find(link.alias or link.file, one)
+            if location:
+                found[link] = location
+        return found
 
     def shadows(self) -> Iterator[Shadow]:
         """Yield each of NVIDIA's libraries for which the loader would take another copy."""
@@ -131,6 +146,11 @@ class SystemLibraries:
 
 def _contents(one: Installed) -> Contents:
     return one.package.contents or Contents()
+
+
+def _supplies(package: Package) -> bool:
+    """Whether other packages can use its CUDA libraries: it is one of NVIDIA's, or torch."""
+    return package.rules.promised or bool(package.contents and package.contents.holds_torch)
 
 
 def _preloads(package: Package, name: str) -> bool:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from cudaresolve.build.loader import GeneratedWheel, make_wheel
+from cudaresolve.build.generated import GeneratedWheel, make_wheel, start_up_files
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.rules import framework
 
@@ -54,27 +54,30 @@ class Hook(NamedTuple):
     """The CUDA_HOME that was set during the install and would not do, and so is overruled."""
     checked: str
     """A digest of the toolkit and the target that it passed its checks for."""
+    stubs: Sequence[str] = ()
+    """The folders that go at the start of LIBRARY_PATH."""
 
     @property
-    def nvcc(self) -> Path:
-        """The compiler that it leads to."""
-        return Path(self.variables["CUDACXX"])
+    def nvcc(self) -> Path | None:
+        """The nvcc that it leads to. It has none where it only lends a C compiler."""
+        return Path(self.variables["CUDACXX"]) if "CUDACXX" in self.variables else None
+
+    @property
+    def lends_compiler(self) -> bool:
+        """Whether it names a fetched gcc, and that is still there."""
+        return os.path.exists(self.variables.get("CC", ""))
 
     @property
     def applies(self) -> bool:
-        """Whether it would act, under this process's variables."""
-        return named_home() in (None, self.unfit) and self.nvcc.exists()
+        """Whether it would lead to its toolkit, under this process's variables."""
+        return named_home() in (None, self.unfit) and bool(self.nvcc and self.nvcc.exists())
 
     def wheel(self, modules: Iterable[str]) -> GeneratedWheel:
         """The wheel that acts when torch's builder, or one of these modules, is imported."""
-        watched = tuple(sorted({_TORCHS_BUILDER, *modules}))
-        source = Path(__file__).with_name("hook_source.py").read_text("utf-8")
-        files = {
-            f"{_MODULE}.py": source.replace("\nMODULES = ()", f"\nMODULES = {watched!a}").encode(),
-            f"{_MODULE}.json": json.dumps(self._asdict(), indent=1).encode(),
-            f"{_MODULE}.pth": f"import {_MODULE}\n".encode(),
-        }
-        return make_wheel(NAME, "Leads run-time compilation to a fetched CUDA toolkit", files)
+        tables = {"MODULES": tuple(sorted({_TORCHS_BUILDER, *modules}))}
+        files = start_up_files(_MODULE, Path(__file__).with_name("hook_source.py"), tables)
+        files[f"{_MODULE}.json"] = json.dumps(self._asdict(), indent=1).encode()
+        return make_wheel(NAME, "Leads run-time compilation to fetched compilers", files)
 
 
 def installed_hook(sites: Iterable[Path]) -> Hook | None:
