@@ -10,7 +10,7 @@ from cudaresolve.errors import ArchiveError
 from cudaresolve.exports.archives import Modules
 from cudaresolve.exports.namespaces import Namespace, read_namespace
 
-READER = 1
+READER = 2
 """Answers are cached under this number, so it has to change whenever they might."""
 _MANY_STARS = 40
 _MAX_DEPTH = 12
@@ -80,10 +80,20 @@ class Lookup:
             return self._module(parent)
         above = self.namespace(parent)
         is_package = parent.replace(".", "/") in self.modules.folders
-        may_be_made = above.finds_modules or child in above.names or child in above.doubtful
+        may_be_made = above.finds_modules or child in above.names or self._may_register(module)
         if may_be_made or self._is_compiled(parent) or (above.is_open and not is_package):
             return Answer.UNKNOWN
         return Answer.LACKS
+
+    def _may_register(self, module: str) -> bool:
+        """Whether a package above a module may put it in `sys.modules`, perhaps by an ending."""
+        parent, _, child = module.rpartition(".")
+        while parent:
+            for word in self.namespace(parent).doubtful:
+                if child == word or (word.startswith("_") and child.endswith(word)):
+                    return True
+            parent = parent.rpartition(".")[0]
+        return False
 
     def _is_compiled(self, module: str) -> bool:
         stem = module.replace(".", "/")

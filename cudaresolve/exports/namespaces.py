@@ -224,7 +224,9 @@ class _Reader:
         mentioned: set[str] = set()
         for condition, body in _branches(function.body):
             returns = any(isinstance(n, ast.Return) for one in body for n in ast.walk(one))
-            if not returns:
+            if not returns and _is_negated(condition):
+                served |= self._words(condition) if condition else set()
+            elif not returns:
                 mentioned |= self._words(condition) if condition else set()
             elif condition and (self._mentions_table(condition) or _compares_text(condition)):
                 served |= self._words(condition)
@@ -263,6 +265,9 @@ class _Reader:
             self._serve(self._words(node.iter) if writes else ())
             return [part for inner in writes for part in ast.iter_child_nodes(inner)]
         if isinstance(node, _Function):
+            # A function that registers a module also sets it on its parent. `doubtful` has those.
+            if any(map(_registers_modules, ast.walk(node))):
+                return list(filter(_is_namespace, ast.walk(node)))
             return [inner for inner in ast.walk(node) if _called(inner) in ("locals", "vars")]
         return []
 
@@ -285,6 +290,12 @@ def _branches(body: list[ast.stmt]) -> Iterator[tuple[ast.AST | None, list[ast.s
             yield ast.Module(node.body, []), node.orelse
         else:
             yield None, [node]
+
+
+def _is_negated(condition: ast.AST | None) -> bool:
+    """Whether a test holds one such as ``name not in table``."""
+    parts = ast.walk(condition) if condition else ()
+    return any(isinstance(part, ast.NotIn | ast.NotEq | ast.Not) for part in parts)
 
 
 def _compares_text(condition: ast.AST) -> bool:

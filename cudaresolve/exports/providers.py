@@ -43,8 +43,7 @@ def _by_module() -> dict[str, list[str]]:
     found = {row["module"]: [row["project"]] for row in table["first"]}
     for row in rows().values():
         for module in row.modules:
-            if module.partition(".")[0] not in table["strays"]["names"]:
-                found.setdefault(module, []).append(row.project)
+            found.setdefault(module, []).append(row.project)
     return {module: list(dict.fromkeys(projects)) for module, projects in found.items()}
 
 

@@ -228,10 +228,21 @@ class _Reader(ast.NodeVisitor):
 
     def visit_If(self, node: ast.If) -> None:
         self.visit(node.test)
-        outer, self._available = self._available, _asks_for(node.test)
+        outer, self._available = self._available, self._asks_for(node.test)
         self._visit_all(node.body, Guard.INSTALLED if self._available else _guard_of(node.test))
         self._available = outer
         self._visit_all(node.orelse, Guard.CONDITION)
+
+    def _asks_for(self, test: ast.expr) -> str:
+        """The module whose presence a test is about, as in ``is_x_available()`` or ``if x``."""
+        # With arguments, a call may ask about a version too.
+        if isinstance(test, ast.Call) and not (test.args or test.keywords):
+            found = _IS_INSTALLED.fullmatch(dotted_name(test.func))
+            return found[1] if found else ""
+        if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.IsNot):
+            test = test.left
+        imported = self._aliases.get(dotted_name(test))
+        return imported.module if imported and imported.guard is Guard.INSTALLED else ""
 
     def visit_IfExp(self, node: ast.IfExp) -> None:
         self.visit(node.test)
@@ -247,7 +258,12 @@ class _Reader(ast.NodeVisitor):
     def visit_Try(self, node: ast.Try) -> None:
         is_forgiven = any(map(_forgives, node.handlers))
         self._visit_all(node.body, Guard.TRY if is_forgiven else Guard.NONE)
+        tried = {name: use for name, use in self._aliases.items() if use.guard is Guard.TRY}
         self._visit_all([*node.handlers, *node.orelse], Guard.CONDITION)
+        for name, use in tried.items():
+            # After `except ImportError: mp = None`, mp is the module wherever that is installed.
+            if name not in self._aliases and "." not in use.path and not use.level:
+                self._aliases[name] = use._replace(guard=Guard.INSTALLED)
         self._visit_all(node.finalbody)
 
     def visit_With(self, node: ast.With) -> None:
@@ -269,14 +285,6 @@ def _guard_of(test: ast.expr) -> Guard:
     if isinstance(test, ast.Compare) and dotted_name(test.left) == "__name__":
         return Guard.SCRIPT if isinstance(test.ops[0], ast.Eq) else Guard.CONDITION
     return Guard.CONDITION
-
-
-def _asks_for(test: ast.expr) -> str:
-    """The ``x`` of a test ``is_x_available()``. With arguments, it may ask about a version."""
-    if not isinstance(test, ast.Call) or test.args or test.keywords:
-        return ""
-    found = _IS_INSTALLED.fullmatch(dotted_name(test.func))
-    return found[1] if found else ""
 
 
 def _forgives(handler: ast.ExceptHandler) -> bool:

@@ -26,6 +26,8 @@ class Line(NamedTuple):
     """If any are given, the sha256 digests of the only files that may be used."""
     is_fixed: bool = False
     """True for a line that is not the user's to change, such as one from pip's configuration."""
+    why: str = ""
+    """For a line that cudaresolve added: the fact behind it."""
 
     @property
     def name(self) -> str:
@@ -38,12 +40,33 @@ class Line(NamedTuple):
         return f"{self.file}:{self.number}" if self.number else self.file
 
 
+class Imported(NamedTuple):
+    """A module, or a name in one, that the user's own code cannot run without."""
+
+    module: str
+    name: str
+    """Empty for the module itself. It may have dots, as ``solutions.hands`` of mediapipe."""
+    origin: str
+    """Where it stands, as in ``demo.py:3``."""
+
+
+class Dated(NamedTuple):
+    """A day in ISO 8601, and a phrase that says why it is that day."""
+
+    day: str
+    reason: str
+
+
 @dataclass(frozen=True)
 class Policy:
     """What the user accepts. Names are normalized, and ``:all:`` stands for every project."""
 
     exclude_newer: str | None = None
     """An ISO 8601 time in UTC. Files uploaded at it or after it are left out."""
+    exclude_newer_for: tuple[tuple[str, str | None], ...] = field(default=(), kw_only=True)
+    """Projects with a cut-off of their own in the place of that. None is no cut-off."""
+    as_of: str | None = field(default=None, kw_only=True)
+    """The day whose releases are preferred, where the user has named one."""
     strict: bool = False
     cpu_ok: frozenset[str] = frozenset()
     without: frozenset[str] = frozenset()
@@ -57,10 +80,19 @@ class Policy:
     only_final: frozenset[str] = frozenset()
     newest: bool = False
     """Whether to take plain newest versions, and not those that are known to work together."""
+    lowest: str | None = field(default=None, kw_only=True)
+    """``direct`` or ``all``: whether the user's lines, or all projects, take the oldest."""
     relax: bool = False
     """Whether the user's own pins may be changed, where they cannot run as written."""
     runs_builds: bool = True
     """Whether a source's build may be run to learn what it requires."""
+
+    def cutoff(self, name: str) -> str | None:
+        """The time from which a project's files are left out."""
+        for project, own in self.exclude_newer_for:
+            if project == name:
+                return own
+        return self.exclude_newer
 
 
 def chosen(name: str, these: frozenset[str], others: frozenset[str]) -> bool:
@@ -115,6 +147,10 @@ class Request:
     """Installed packages that no source offers. One of conda's is never replaced."""
     build_constraints: tuple[Line, ...] = ()
     """These bind the tools that build sdists."""
+    imported: tuple[Imported, ...] = ()
+    """Releases that lack one of these are avoided, where a lock exists without them."""
+    written_on: Dated | None = None
+    """When the user's code was written. It dates a request that no pin dates."""
     tactics: Tactics = Tactics()
 
     def with_policy(self, **changes: Any) -> Request:

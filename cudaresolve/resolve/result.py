@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from cudaresolve.index.files import File
 from cudaresolve.index.settings import IndexOptions
 from cudaresolve.metadata import Metadata
 from cudaresolve.names import normalize
+from cudaresolve.resolve.request import Dated
 from cudaresolve.resolve.why import Ground
 from cudaresolve.target.model import Target
 from cudaresolve.versions import MajorMinor
@@ -90,6 +91,10 @@ class Lock:
     """For a conda environment: the addresses of its channels."""
     kept: tuple[Package, ...] = ()
     """Installed packages that it relies on, and that no source offers."""
+    date: Dated | None = None
+    """The day whose releases were preferred, if the newest were not."""
+    stand_ins: Mapping[str, str] = field(default_factory=dict)
+    """Each required project that is left out, with the one that provides its modules."""
 
     @property
     def torch_cuda(self) -> MajorMinor | None:

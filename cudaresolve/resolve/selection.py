@@ -79,7 +79,8 @@ def _build_number(file: File) -> int:
 
 def select(release: Release, policy: Policy, host: Host) -> Selection:
     """Choose among a release's files as pip would on the host."""
-    cutoff, python, name = policy.exclude_newer, host.markers["python_full_version"], release.name
+    python, name = host.markers["python_full_version"], release.name
+    cutoff = policy.cutoff(name)
     published = [f for f in release.files if not (cutoff and f.uploaded and f.uploaded >= cutoff)]
     has_variants = any(file.is_variant for file in published)
     published = [file for file in published if not file.is_variant] if has_variants else published

@@ -49,7 +49,8 @@ def request_for(
         raise BuildError(f"{where} has a requirement that is not valid") from error
     outer = request.policy
     policy = Policy(
-        outer.exclude_newer,
+        exclude_newer=outer.exclude_newer,
+        exclude_newer_for=outer.exclude_newer_for,
         only_binary=outer.only_binary - {":all:"},
         prefer_binary=True,
         newest=True,

@@ -46,6 +46,13 @@ STUB_THAT_RAISES = """
             raise AttributeError(_former[name])
         raise AttributeError(name)
 """
+ONLY_THESE = """
+    __all__ = ["old"]
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(name)
+        return getattr(_private, name)
+"""
 DEPRECATIONS = """
     _deprecations = {"old": ("use new", _new), "gone": ("it has gone", None)}
     if typing.TYPE_CHECKING:
@@ -77,6 +84,7 @@ DEPRECATIONS = """
         ("for n in ['a', 'b']:\n    globals()[n] = 1", "c", LACKS),
         ("def __getattr__(name):\n    return getattr(other, name)", "anything", UNKNOWN),
         ("print 'python 2'", "anything", UNKNOWN),
+        (ONLY_THESE, "old", HAS),
         (LAZY_TABLE, "Model", HAS),
         (LAZY_TABLE, "Adam", HAS),
         (LAZY_TABLE, "AdamW", LACKS),

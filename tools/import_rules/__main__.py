@@ -1,0 +1,65 @@
+"""Writes a rule wherever a popular package imports a name that a release of its neighbour lacks.
+
+Nothing is installed or run: wheels are read by ranges. The rows of other projects are kept.
+"""
+
+import argparse
+import gc
+import sys
+
+from cudaresolve import Settings, data
+from cudaresolve.exports import providers
+from cudaresolve.workspace import Workspace
+from tools.import_rules.neighbours import sampled
+from tools.import_rules.rules import RuleMaker
+
+PATH = data.ROOT / "import-rules.txt"
+HEADER = """\
+# What releases import that their metadata does not ensure. tools/import_rules writes this.
+# Columns: project, its releases, kind, requirement, and the name or the extra behind the rule.
+# A project with no other column was read, and needs no rule.
+"""
+
+
+def rows_for(project, maker):
+    """One row for each run of releases that share a rule."""
+    releases = maker.neighbours.releases(project)
+    found = sampled(releases, maker.rules)
+    for rule in sorted(frozenset().union(*found)):
+        first = None
+        for place, release in enumerate(releases):
+            if rule not in found[place]:
+                continue
+            first = first or release
+            if place + 1 == len(releases) or rule not in found[place + 1]:
+                low, high = first.version.public, release.version.public
+                versions = f"=={low}" if low == high else f">={low},<={high}"
+                yield "\t".join([project, versions, *rule])
+                first = None
+
+
+def save(project, rows):
+    lines = PATH.read_text("utf-8").splitlines() if PATH.exists() else []
+    others = [line for line in lines if line[0] != "#" and line.split("\t")[0] != project]
+    ordered = sorted([*others, *(rows or [project])], key=lambda line: line.split("\t")[0])
+    PATH.write_text(HEADER + "".join(f"{line}\n" for line in ordered), "utf-8")
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m tools.import_rules", description=__doc__)
+    parser.add_argument("projects", nargs="*", help="by default, the most listed in modules.txt")
+    parser.add_argument("--top", type=int, default=350, help="how many of those to read")
+    args = parser.parse_args()
+    gc.set_threshold(500_000)
+    with Workspace(Settings(max_download=1 << 40)) as workspace:
+        maker = RuleMaker(workspace)
+        for count, project in enumerate(args.projects or list(providers.rows())[: args.top]):
+            rows = list(rows_for(project, maker))
+            save(project, rows)
+            print(f"{project}: {len(rows)} rules", file=sys.stderr)
+            if count % 10 == 0:
+                workspace.exports.forget()
+
+
+if __name__ == "__main__":
+    main()
