@@ -13,11 +13,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import urllib3
 
-from cudaresolve.index.settings import IndexOptions, pip_configuration, pip_options
+from cudaresolve.index.pip_config import read_pip_config
+from cudaresolve.index.settings import IndexOptions
 
 _KEPT = ("Content-Type", "Content-Length", "Content-Range")
 _POOL = urllib3.PoolManager(maxsize=32)
-_options: IndexOptions = pip_options(pip_configuration())
+_options: IndexOptions = read_pip_config().options()
 UPSTREAM = _options.indexes[0].rstrip("/")
 
 

@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cudaresolve.index.pip_config import PipConfig, read_pip_config
 from cudaresolve.index.settings import IndexOptions
 from cudaresolve.index.vendors.rows import Row
 from cudaresolve.net.budget import DEFAULT_BUDGET
@@ -33,3 +34,9 @@ class Settings:
     """The user's own vendor sources."""
     third_parties: tuple[str, ...] = ()
     """The indexes of others' rebuilds that may be used, by name."""
+    prefix: Path | None = None
+    """The environment whose own pip.conf counts. None stands for the active one."""
+
+    def pip(self) -> PipConfig:
+        """What pip's configuration says in that environment."""
+        return read_pip_config(self.prefix)

@@ -9,14 +9,11 @@ from cudaresolve.build.sources import Sources
 from cudaresolve.cache import Cache, default_cache_dir
 from cudaresolve.catalog.catalog import Catalog
 from cudaresolve.catalog.database import active_database, set_aside
-from cudaresolve.index import settings as index_settings
-from cudaresolve.index.files import Source
+from cudaresolve.index import opening
 from cudaresolve.index.pages import Pages
-from cudaresolve.index.settings import IndexOptions, as_url
-from cudaresolve.index.sources import FindLinks, SimpleIndex
+from cudaresolve.index.settings import IndexOptions, Traits
 from cudaresolve.index.vendors.network import RoutingClient
 from cudaresolve.index.vendors.registry import Vendors
-from cudaresolve.index.vendors.repository import VendorRepository
 from cudaresolve.net.budget import Budget
 from cudaresolve.progress import Progress
 from cudaresolve.settings import Settings
@@ -41,14 +38,16 @@ class Workspace:
         self.progress = progress or Progress()
         self.commits: dict[str, str] = {}
         """For each git URL that names no commit: the one that is, or is to be, used."""
-        pip = index_settings.pip_configuration()
-        self.stated = settings.index.over(from_files or IndexOptions())
-        """The options given for this run, without those of pip's configuration."""
-        configured = index_settings.pip_options(pip)
-        network = index_settings.pip_network(pip, self.stated.over(configured), settings.offline)
-        self.client = RoutingClient(network)
+        pip = settings.pip()
+        stated = settings.index.over(from_files or IndexOptions()).set_by(Traits.origin)
+        self.client = RoutingClient(pip.network(stated, settings.offline))
         credentials = self.client.credentials
-        self.options = self.stated.over(configured.with_urls(credentials.hide_path))
+        searched = opening.without_retired(stated.over(pip.options()), self.progress)
+        searched = opening.with_paths_hidden(searched, credentials)
+        self.options = searched.in_pips_terms()
+        """Every source of this run, as an installer has to be told."""
+        self.stated = opening.for_a_lock(stated, searched)
+        """The options given for this run, without those of the user's own configuration."""
         self.cache = Cache(settings.cache_dir or default_cache_dir(), credentials.identity)
         self.pages = Pages(self.client, self.cache)
         self.budget = Budget(settings.max_download)
@@ -56,12 +55,12 @@ class Workspace:
             self.client,
             self.cache,
             self.progress,
-            enabled=settings.vendor_indexes and not self.options.no_index,
-            own=settings.sources,
+            enabled=settings.vendor_indexes and not searched.no_index,
+            own=() if searched.no_index else settings.sources,
             mirrors=settings.mirrors,
             third_parties=settings.third_parties,
         )
-        self.repository = self._repository()
+        self.repository = opening.open_repository(searched, self.pages, self.cache, self.vendors)
         self.sources = Sources(self.repository, self.budget, self.progress, self.cache.folder)
         for folder in set_aside(self.cache.folder):
             self.progress.warn(
@@ -79,26 +78,6 @@ class Workspace:
         from cudaresolve.exports.releases import Exports
 
         return Exports(self.repository, self.cache)
-
-    def _repository(self) -> VendorRepository:
-        options, vendors = self.options, self.vendors
-        indexes = {url: self._source(url, is_index=True) for url in options.indexes}
-        sources = list(indexes.values())
-        if vendors.named and sources[0] is vendors.named[0] and not options.first_match:
-            vendors.sole = vendors.named[0]
-        sources += [self._source(url, is_index=False) for url in options.find_links]
-        for url in {url for _, url in options.homes} - indexes.keys():
-            indexes[url] = self._source(url, is_index=True)
-        homes = {project: indexes[url] for project, url in options.homes}
-        return VendorRepository(
-            sources, self.client, self.cache, vendors, homes, options.first_match
-        )
-
-    def _source(self, location: str, *, is_index: bool) -> Source:
-        url = self.client.adopt(as_url(location))
-        if self.vendors.recognises(self.client.credentials.expand(url)):
-            return self.vendors.adopt(url, is_index=is_index)
-        return SimpleIndex(url, self.pages) if is_index else FindLinks(url, self.pages)
 
     def __enter__(self) -> Workspace:
         return self

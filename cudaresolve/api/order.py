@@ -16,7 +16,6 @@ from cudaresolve.errors import InputError
 from cudaresolve.formats.inputs import Fetch, Section, parse_lines, read_inputs
 from cudaresolve.formats.kinds import is_yaml
 from cudaresolve.formats.stated import Inputs
-from cudaresolve.index import settings as index_settings
 from cudaresolve.index.settings import IndexOptions
 from cudaresolve.names import normalize
 from cudaresolve.net.credentials import without_credentials
@@ -124,7 +123,7 @@ class Order:
             groups=self.groups,
             default_groups=not self.no_default_groups,
             as_uv=self.as_uv,
-            pip=index_settings.pip_configuration(),
+            pip=settings.pip(),
             fetch=fetcher(settings),
         )
         inputs.requirements[:0] = parse_lines(self.requirements)
@@ -142,7 +141,7 @@ class Order:
             )
         stated = self.exclude_newer or inputs.exclude_newer
         own = _cutoff(stated) if stated else None
-        pips = _pip_cutoff(index_settings.pip_configuration().get("uploaded-prior-to"))
+        pips = _pip_cutoff(inputs.uploaded_prior_to)
         pre = inputs.named["all-releases"] | ({":all:"} if index.pre else set())
         return Policy(
             min(filter(None, [own, pips]), default=None),
@@ -209,9 +208,8 @@ def fetcher(settings: Settings) -> Fetch:
     def fetch(url: str, so_far: IndexOptions) -> bytes:
         from cudaresolve.net.http import Client
 
-        pip = index_settings.pip_configuration()
-        options = settings.index.over(so_far).over(index_settings.pip_options(pip))
-        with closing(Client(index_settings.pip_network(pip, options, settings.offline))) as client:
+        network = settings.pip().network(settings.index.over(so_far), settings.offline)
+        with closing(Client(network)) as client:
             return client.get(client.adopt(url), {}).content
 
     return fetch

@@ -73,7 +73,7 @@ class Remote:
         if done.code == process.NOT_STARTED:
             raise NetworkError(f"{self._url} needs git, which is not on PATH")
         if check and not done.ok:
-            lines = self._client.credentials.conceal(done.errors).strip().splitlines() or [""]
+            lines = self._client.credentials.blank(done.errors).strip().splitlines() or [""]
             cause = next((line for line in lines if line.startswith("fatal: ")), lines[-1])
             raise NetworkError(f"cannot fetch {self._url}: {cause.removeprefix('fatal: ')}")
         return done.output.strip() if done.ok else ""

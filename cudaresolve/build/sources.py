@@ -100,8 +100,8 @@ class Sources:
             try:
                 return backend.build_metadata(tree.root, python_with)
             except backend.StepError as error:
-                conceal = self._repository.client.credentials.conceal
-                raise backend.failure(error, file.filename, version, conceal) from None
+                blank = self._repository.client.credentials.blank
+                raise backend.failure(error, file.filename, version, blank) from None
 
         tree = self.tree(file)
         tree.complete()

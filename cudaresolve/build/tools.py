@@ -17,6 +17,7 @@ from cudaresolve.index.files import File
 from cudaresolve.index.repository import Repository, naming
 from cudaresolve.index.sources import FindLinks
 from cudaresolve.net.budget import Budget
+from cudaresolve.net.handover import pip_variables
 from cudaresolve.net.workers import Once, in_parallel
 from cudaresolve.progress import Progress, megabytes
 
@@ -112,6 +113,5 @@ class ToolEnvironments:
             "PIP_INDEX_URL": "".join(indexes[:1]),
             "PIP_EXTRA_INDEX_URL": " ".join(indexes[1:]),
             "PIP_FIND_LINKS": " ".join(restore(s.url) for s in usable if isinstance(s, FindLinks)),
-            "PIP_TRUSTED_HOST": " ".join(client.settings.trusted_hosts),
-            "PIP_CERT": client.settings.cert or "",
+            **pip_variables(client),
         }

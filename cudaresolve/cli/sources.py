@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cudaresolve.cli import options
 from cudaresolve.errors import InputError
-from cudaresolve.index.settings import IndexOptions
+from cudaresolve.index.settings import IndexOptions, Traits
 from cudaresolve.index.vendors.rows import user_rows
 from cudaresolve.net.budget import DEFAULT_BUDGET
 from cudaresolve.settings import Settings
@@ -33,6 +33,23 @@ def _mirror(text: str) -> tuple[str, str]:
     return name, url
 
 
+def _origins(args: argparse.Namespace, project: Path) -> tuple[Traits, ...]:
+    """Where each address is set, for the message about one that fails."""
+    found = []
+    addresses = [option for option in options.SOURCES if option.metavar == "URL"]
+    flags, variables, table = options.layers(args, addresses)
+    for option in addresses:
+        for layer, origin in (
+            (flags, f"the flag --{option.name}"),
+            (variables, f"the variable CUDARESOLVE_{option.dest.upper()}"),
+            (table, f"{option.name} in {project}"),
+        ):
+            value = layer[option.dest] or []
+            urls = [value] if isinstance(value, str) else value
+            found += [Traits(url, origin=origin) for url in urls]
+    return tuple(found)
+
+
 def settings(args: argparse.Namespace) -> Settings:
     """The settings that the flags, the variables and the project make."""
     given = options.values(args, options.SOURCES)
@@ -44,6 +61,7 @@ def settings(args: argparse.Namespace) -> Settings:
             tuple(given.find_links),
             no_index=given.no_index,
             pre=given.pre,
+            traits=_origins(args, path),
         ),
         given.offline,
         Path(given.cache_dir).expanduser() if given.cache_dir else None,

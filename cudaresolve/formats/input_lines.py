@@ -16,8 +16,8 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from cudaresolve.dependencies import applies
-from cudaresolve.index.files import filename_of
-from cudaresolve.net.credentials import VARIABLE
+from cudaresolve.index.files import ARCHIVES, filename_of
+from cudaresolve.net.credentials import QUERY_TOKEN, VARIABLE
 from cudaresolve.net.remote import local_path
 from cudaresolve.target.host import PLATFORMS, Host
 
@@ -28,7 +28,6 @@ _REMOTE = re.compile(r"(?<!\S)\S{0,40}(https?|ssh|git)://")
 _SPACES = re.compile(r"\s{2,}")
 _NAMED = re.compile(r"([\w.-]+\s*(?:\[[^\]]*\])?)\s*@\s*(.+)")
 _ANY_HOST = Host((3, 12), PLATFORMS[0])
-_ARCHIVES = (".whl", ".tar.gz", ".zip", ".tar.bz2", ".tgz", ".tar.xz", ".tar")
 _SCHEMES = ("http", "https", "file", "git+https", "git+http", "git+ssh", "git+file", "git+git")
 
 _SHORT = {"-i": "index-url", "-f": "find-links", "-r": "requirement", "-c": "constraint"}
@@ -65,6 +64,8 @@ def expand(line: str) -> str:
     """Fill in ${VARIABLES}, except in a server's URL: any of those may be a secret."""
 
     def value(found: re.Match[str]) -> str:
+        if QUERY_TOKEN.match(found[0]):
+            return found[0]  # We wrote it, and its value is needed only to fetch the URL.
         if not (text := os.environ.get(found[1])):
             raise ValueError(f"the variable {found[1]} is not set")
         return text
@@ -132,7 +133,7 @@ def requirement(text: str, editable: bool = False, root: str = "") -> Requiremen
     if not named and (found := re.search(r"(?<=.)\[[^\[\]]*\]$", place)):
         place, extras = place[: found.start()].rstrip(), found[0]
     is_path = place.startswith((".", "~")) or "/" in place or "\\" in place
-    if not (named or editable or is_path or place.endswith(_ARCHIVES) or _URL.match(place)):
+    if not (named or editable or is_path or place.endswith(ARCHIVES) or _URL.match(place)):
         return checked(Requirement(text))
     url, egg = _location(place, root)
     filename = filename_of(revealed(url))

@@ -18,9 +18,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from cudaresolve.errors import InputError
 from cudaresolve.files import decode, read_bytes, read_stream
 from cudaresolve.formats import input_lines
-from cudaresolve.formats.stated import OPPOSITES, Inputs, Wanted
+from cudaresolve.formats.stated import OPPOSITES, IndexTie, Inputs, Wanted
 from cudaresolve.index.settings import IndexOptions
-from cudaresolve.net.credentials import bare, inert, masked
+from cudaresolve.net.credentials import inert, masked, without_credentials
 from cudaresolve.net.remote import local_path
 from cudaresolve.resolve.request import Line
 
@@ -30,7 +30,7 @@ MAX_DEPTH = 50
 MAX_FILES = 1000
 
 _REMOTE = ("http://", "https://", "${")
-_INDEX_OPTIONS = ("index-url", "extra-index-url", "find-links", "trusted-host", "no-index", "pre")
+_SOURCES = ("index-url", "extra-index-url", "find-links")
 
 Fetch = Callable[[str, IndexOptions], bytes]
 """Gets the file at a URL. The options are those that have been read so far."""
@@ -115,7 +115,7 @@ def parse_lines(texts: Iterable[str], origin: str = "requirements") -> list[Line
 
 
 def _shown(name: str) -> str:
-    return "stdin" if name == "-" else bare(name)
+    return "stdin" if name == "-" else without_credentials(name)
 
 
 def _is_project(name: str) -> bool:
@@ -160,7 +160,7 @@ class _Reader:
             return read_bytes(name)
         if not self._fetch:
             raise InputError(f"{masked(name)} is on a server, and cannot be included here")
-        return read_stream(io.BytesIO(self._fetch(name, self._inputs.index)), bare(name))
+        return read_stream(io.BytesIO(self._fetch(name, self._inputs.index)), _shown(name))
 
     def read(self, name: str, into: list[Line], included_at: str = "") -> None:
         name = str(local_path(name)) if name.startswith("file:") else name
@@ -176,7 +176,8 @@ class _Reader:
                 )
             text = decode(self._load(name))
         except InputError as error:
-            raise InputError(f"{included_at}{bare(error.message)}", hints=error.hints) from None
+            message = included_at + without_credentials(error.message)
+            raise InputError(message, hints=error.hints) from None
         self._open.append(identity)
         # A server must not get to choose which of this machine's variables are sent to whom.
         lines = input_lines.logical_lines(inert(text) if is_remote else text)
@@ -198,55 +199,83 @@ class _Reader:
                 raise InputError(f"{shown}:{number}: {masked(str(error))}") from None
 
     def _line(self, text: str, name: str, number: int, into: list[Line]) -> None:
-        inputs, where = self._inputs, f"{_shown(name)}:{number}"
         asked, options = input_lines.split(text)
+        line = self._requirement(asked, options, _shown(name), number)
+        if line:
+            if not line.name and into is not self._inputs.requirements:
+                raise ValueError("a constraint or an override needs a name: NAME @ URL")
+            into.append(line)
+        where = f"{_shown(name)}:{number}"
+        for option, value in options:
+            if option == "find-links" and "://" not in value:
+                beside = _beside(name, value)
+                value = beside if os.path.exists(beside) else value
+            if option == "requirement":
+                self.read(_beside(name, value), into, f"{where}: ")
+            elif option == "constraint":
+                self.read(_beside(name, value), self._inputs.constraints, f"{where}: ")
+            elif option in _SOURCES and line and not line.requirement.url:
+                self._source_for(line, option, value)
+            else:
+                self._option(option, value, where)
+
+    def _requirement(
+        self, asked: str, options: Sequence[tuple[str, str]], file: str, number: int
+    ) -> Line | None:
+        """The requirement on a line, where it has more than options."""
         editable = [value for option, value in options if option == "editable"]
         hashes = [value for option, value in options if option == "hash"]
         if len(editable) + bool(asked) > 1:
             raise ValueError("a line holds one requirement")
         if hashes and not asked:
             raise ValueError("--hash has no requirement; end the line before it with a backslash")
-        if asked or editable:
-            requirement = input_lines.requirement(asked or editable[0], bool(editable), self._root)
-            if not requirement.name and into is not inputs.requirements:
-                raise ValueError("a constraint or an override needs a name: NAME @ URL")
-            inputs.editable.update([requirement.url] if editable and requirement.url else ())
-            into.append(Line(requirement, _shown(name), number, _digests(hashes)))
-        for option, value in options:
-            if option == "index-url" and asked:
-                inputs.warnings.append(
-                    f"{where}: pip ignores --index-url on this line; here it is an extra index"
-                )
-                option = "extra-index-url"
-            if option in ("requirement", "constraint"):
-                lines = into if option == "requirement" else inputs.constraints
-                self.read(_beside(name, value), lines, f"{where}: ")
-            elif option in OPPOSITES:
-                inputs.restrict(option, value)
-            elif option == "prefer-binary":
-                inputs.prefer_binary = True
-            elif option == "config-settings":
-                inputs.warnings.append(
-                    f"{where}: --{option} is not kept in the lock; pass it to the installer"
-                )
-            elif option in _INDEX_OPTIONS:
-                inputs.index = _with_option(inputs.index, option, value, name)
+        if not (asked or editable):
+            return None
+        requirement = input_lines.requirement(asked or editable[0], bool(editable), self._root)
+        if editable and requirement.url:
+            self._inputs.editable.add(requirement.url)
+        return Line(requirement, file, number, _digests(hashes))
+
+    def _source_for(self, line: Line, option: str, url: str) -> None:
+        """A source on a requirement's own line was given for that very project."""
+        is_strict = option == "index-url"
+        tie = IndexTie(line.name, url, line.requirement.marker, line.origin, is_strict)
+        self._inputs.homes.append(tie)
+        self._inputs.warnings.append(
+            f"{line.origin}: pip ignores --{option} on this line; here {line.name} comes from there"
+            + ("" if is_strict else ", if it is there")
+        )
+        # What the project requires may be on the same index, and nowhere else.
+        self._option("extra-index-url" if is_strict else option, url, line.origin)
+
+    def _option(self, option: str, value: str, where: str) -> None:
+        inputs = self._inputs
+        if option in OPPOSITES:
+            inputs.restrict(option, value)
+        elif option == "prefer-binary":
+            inputs.prefer_binary = True
+        elif option == "config-settings":
+            text = f"{where}: --{option} is not kept in the lock; pass it to the installer"
+            inputs.warnings.append(text)
+        elif option == "index-url":
+            inputs.index = replace(inputs.index, index_url=value).set_by(where)
+        elif added := _index_option(option, value):
+            inputs.index = inputs.index.over(added).set_by(where)
 
 
-def _with_option(index: IndexOptions, option: str, value: str, file: str) -> IndexOptions:
+def _index_option(option: str, value: str) -> IndexOptions | None:
     match option:
-        case "index-url":
-            return replace(index, index_url=value)
         case "extra-index-url":
-            return index.over(IndexOptions(extra_index_urls=(value,)))
+            return IndexOptions(extra_index_urls=(value,))
         case "find-links":
-            is_beside = "://" not in value and os.path.exists(_beside(file, value))
-            return index.over(
-                IndexOptions(find_links=(_beside(file, value) if is_beside else value,))
-            )
+            return IndexOptions(find_links=(value,))
         case "trusted-host":
-            return index.over(IndexOptions(trusted_hosts=(value,)))
-    return index.over(IndexOptions(no_index=option == "no-index", pre=option == "pre"))
+            return IndexOptions(trusted_hosts=(value,))
+        case "no-index":
+            return IndexOptions(no_index=True)
+        case "pre":
+            return IndexOptions(pre=True)
+    return None
 
 
 def _beside(file: str, name: str) -> str:

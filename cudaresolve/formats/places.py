@@ -9,8 +9,9 @@ from typing import NamedTuple
 from urllib.parse import parse_qs, quote, urlsplit
 
 from cudaresolve.errors import InputError
-from cudaresolve.net.credentials import HIDDEN, VARIABLE, bare, inert, without_credentials
+from cudaresolve.net.credentials import HIDDEN, VARIABLE, bare, inert, without_login
 from cudaresolve.net.remote import local_path
+from cudaresolve.paths import path_from
 from cudaresolve.resolve.result import Pin
 
 _VCS = re.compile(r"(git|hg|svn|bzr)\+(.+?)(?:@([^@/]+))?")
@@ -28,7 +29,7 @@ def safe_url(url: str) -> str:
                 "or, if the path is no secret, give the index with --index-url",
             ],
         )
-    parts = VARIABLE.split(without_credentials(url))
+    parts = VARIABLE.split(without_login(url))
     return "".join(
         f"${{{part}}}" if number % 2 else quote(part, safe="%/:?#[]@!$&()*+,=", errors="replace")
         for number, part in enumerate(parts)
@@ -50,7 +51,7 @@ def relative(path: str | Path, folder: Path) -> str:
     whole, start = (Path(os.path.abspath(place)) for place in (path, folder))
     if whole.parts[:2] != start.parts[:2] and not whole.is_relative_to(start):
         return whole.as_posix()
-    return Path(os.path.relpath(whole, start)).as_posix()
+    return Path(path_from(whole, start)).as_posix()
 
 
 def _file_url(path: str) -> str:

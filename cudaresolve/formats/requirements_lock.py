@@ -1,7 +1,7 @@
 """A lock as a hashed requirements file, which pip and uv install as it is.
 
-One --hash option puts pip in a mode that refuses repositories and folders. A lock that holds any
-of those names every file by its URL instead, with the hash as the fragment, which both check.
+One --hash option puts pip in a mode that refuses repositories and folders. Beside other
+pins, those are kept in comments, and a second `install:` line installs them.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from cudaresolve.formats.places import (
     relative,
     safe_url,
 )
-from cudaresolve.net.credentials import HIDDEN
+from cudaresolve.net.credentials import HIDDEN, QUERY_TOKEN, VARIABLE, origin
 from cudaresolve.net.remote import local_path
 from cudaresolve.resolve.result import Lock, Pin
 from cudaresolve.text import one_line
@@ -43,15 +44,18 @@ def comment(text: str, indent: str = "") -> str:
     return f"{indent}# {one_line(text)}".rstrip("\\ ")
 
 
-def _apart(lock: Lock) -> list[Pin]:
-    """The folders and repositories that get an install of their own, as the rest has no URLs."""
-    pins = [pin for pin in lock.pins if not pin.to_build]
-    has_secret = any(HIDDEN.search(pin.files[0].url) for pin in pins)
-    return [pin for pin in pins if not pin.files[0].sha256] if has_secret else []
+def parts(lock: Lock) -> list[Lock]:
+    """The lock as one or two that a single run installs: its files, then its folders and repos."""
+    sources = _unhashed(lock)
+    files = tuple(pin for pin in lock.pins if pin not in sources)
+    if not sources or all(pin.to_build for pin in files):
+        return [lock]
+    flags = ("--no-deps", *lock.pip_flags)
+    return [replace(lock, pins=pins, pip_flags=flags) for pins in (files, sources)]
 
 
-def _in_hash_mode(lock: Lock) -> bool:
-    return bool(_apart(lock)) or all(pin.files[0].sha256 for pin in lock.pins if not pin.to_build)
+def _unhashed(lock: Lock) -> tuple[Pin, ...]:
+    return tuple(pin for pin in lock.pins if not (pin.to_build or pin.files[0].sha256))
 
 
 def support_path(filename: str | PathLike[str], name: str) -> Path:
@@ -66,25 +70,40 @@ def build_constraints_path(filename: str | PathLike[str]) -> Path:
 
 def install_steps(lock: Lock, path: str | PathLike[str]) -> list[list[str]]:
     """What follows `pip install`, for each run that installs the lock apart from its builds."""
-    hashed, apart = _in_hash_mode(lock), _apart(lock)
+    # A pylock.toml holds its folders and repositories beside the rest.
+    first, *others = [lock] if fspath(path).endswith(".toml") else parts(lock)
+    steps = [[*_flags(first, path), "-r", fspath(path)]]
+    for part in others:
+        # Their build tools come from the lock's indexes, which only its own lines name.
+        options = [word for line in index_options(lock, "") for word in line.split(" ", 1)]
+        sources = [word for pin in part.pins for word in as_words(pin)]
+        steps.append([*_flags(part, path), *options, *sources])
+    return steps
+
+
+def _flags(lock: Lock, path: str | PathLike[str]) -> list[str]:
+    hashed = not _unhashed(lock)
     flags = ["--require-hashes"] if hashed else []
     # Left to follow dependencies, an installer would start a build, or fetch a moving branch.
-    if not hashed or apart or any(pin.to_build for pin in lock.pins):
+    if not hashed or any(pin.to_build for pin in lock.pins):
         flags.append("--no-deps")
     flags += lock.pip_flags
     if not hashed and fspath(path).endswith(".toml"):
         flags.append("--no-require-hashes")  # The hashes that are there are still checked.
     if lock.build_limits:
         flags += ["--build-constraint", build_constraints_path(path).as_posix()]
-    steps = [[*dict.fromkeys(flags), "-r", fspath(path)]]
-    return steps + (
-        [["--no-deps", *(word for pin in apart for word in as_words(pin))]] if apart else []
-    )
+    return list(dict.fromkeys(flags))
 
 
 def install_commands(lock: Lock, path: str) -> list[str]:
     """Return the pip commands that install the lock at `path`, in order."""
-    return [f"pip install {shlex.join(step)}" for step in install_steps(lock, path)]
+    return [f"pip install {' '.join(map(_shell_word, step))}" for step in install_steps(lock, path)]
+
+
+def _shell_word(word: str) -> str:
+    """Quoted for a shell, which has to fill in the user's variables: pip does so only in files."""
+    pieces = enumerate(VARIABLE.split(word))
+    return "".join(f'"${{{text}}}"' if n % 2 else shlex.quote(text) for n, text in pieces if text)
 
 
 def header(lock: Lock, kind: str, command: str | None, installs: Iterable[str]) -> list[str]:
@@ -94,9 +113,17 @@ def header(lock: Lock, kind: str, command: str | None, installs: Iterable[str]) 
         f"target: {lock.target}",
         *([f"remake: {command}"] if command else []),
         *(f"install: {install}" for install in installs),
-        *(f"note: {note}" for note in lock.notes),
+        *(f"note: {note}" for note in (*lock.notes, *_token_notes(lock))),
     ]
     return list(map(comment, lines))
+
+
+def _token_notes(lock: Lock) -> list[str]:
+    """Which variables stand for tokens that the user wrote into URLs."""
+    urls = [lock.index.index_url or "", *lock.index.extra_index_urls, *lock.index.find_links]
+    urls += [pin.files[0].url for pin in lock.pins if pin.by_url]
+    servers = {name: origin(url) for url in urls for name in QUERY_TOKEN.findall(url)}
+    return [f"to install, set {name} to your token for {url}" for name, url in servers.items()]
 
 
 def joined(*sections: Iterable[str]) -> str:
@@ -106,11 +133,12 @@ def joined(*sections: Iterable[str]) -> str:
 
 def dumps(lock: Lock, command: str | None = None, filename: str = "requirements.lock") -> str:
     """`command` is the one that makes this lock again."""
-    hashed = _in_hash_mode(lock)
-    apart = _apart(lock)
-    pins = (pin for pin in lock.pins if not pin.to_build and pin not in apart)
+    first, *others = parts(lock)
+    hashed = not _unhashed(first)
+    pins = [pin for pin in first.pins if not pin.to_build]
+    apart = [pin for part in others for pin in part.pins]
     installs = install_commands(lock, filename)
-    if hashed and lock.index.extra_index_urls and not lock.index.no_index:
+    if lock.index.extra_index_urls and not lock.index.no_index:
         # Otherwise uv looks for a project in the first index that has it, and no further.
         installs += [f"uv {install} --index-strategy unsafe-best-match" for install in installs]
     return joined(
@@ -153,7 +181,8 @@ def requirement_line(pin: Pin, hashed: bool) -> str:
     if not hashed:
         return " ".join(as_words(pin))
     place, files = Place.of(pin), pin.files[:1] if pin.by_url else pin.files
-    if not pin.by_url:
+    # An address that may hold a token is left out. The hash still says which file is meant.
+    if not pin.by_url or HIDDEN.search(place.url):
         line = f"{pin.name}=={pin.version}"
     elif (path := place.path(Path.cwd())) and not place.subdirectory:
         line = path_word(path)

@@ -13,7 +13,7 @@ from cudaresolve.errors import InputError
 from cudaresolve.formats.project_python import ProjectPython
 from cudaresolve.index.settings import IndexOptions
 from cudaresolve.names import normalize
-from cudaresolve.net.credentials import bare
+from cudaresolve.net.credentials import without_credentials
 from cudaresolve.resolve.request import Line
 from cudaresolve.text import is_true
 
@@ -42,6 +42,8 @@ class IndexTie(NamedTuple):
     url: str
     marker: Marker | None
     file: str
+    is_strict: bool = True
+    """False where other sources may stand in if this one does not have the project at all."""
 
 
 @dataclass
@@ -71,19 +73,28 @@ class Inputs:
     """The projects that a project's own settings leave out."""
     exclude_newer: str | None = None
     """A project's own cut-off, as a date or a time."""
+    uploaded_prior_to: str | None = None
+    """The cut-off in pip's configuration."""
     python: ProjectPython = field(default_factory=ProjectPython)
 
     def index_for(self, markers: Mapping[str, str]) -> IndexOptions:
         """The index options, with the ties that hold on a host with these markers."""
         tied: dict[str, IndexTie] = {}
-        for home in (home for home in self.homes if applies(home.marker, markers)):
-            if (other := tied.setdefault(home.name, home)).url != home.url:
+        for home in self.homes:
+            if not (home.is_strict and applies(home.marker, markers)):
+                continue
+            other = tied.setdefault(home.name, home)
+            if other.url.rstrip("/") != home.url.rstrip("/"):
                 raise InputError(
                     f"{home.name} is tied to two different indexes",
-                    details=[f"{one.file}: {bare(one.url)}" for one in (other, home)],
+                    details=[f"{x.file}: {without_credentials(x.url)}" for x in (other, home)],
                 )
-        homes = tuple((name, home.url) for name, home in tied.items())
-        return self.index.over(IndexOptions(homes=homes))
+        loose = [home for home in self.homes if not home.is_strict and home.name not in tied]
+        ties = IndexOptions(
+            homes=tuple((home.name, home.url) for home in tied.values()),
+            favourites=tuple((x.name, x.url) for x in loose if applies(x.marker, markers)),
+        )
+        return self.index.over(ties)
 
     def restrict(self, option: str, names: str) -> None:
         """Apply one of the options in `named`. As in pip, the later word wins."""
@@ -102,3 +113,4 @@ class Inputs:
         for option in (option for option in settings if option in OPPOSITES):
             self.restrict(option, settings[option])
         self.prefer_binary = is_true(settings.get("prefer-binary", ""))
+        self.uploaded_prior_to = settings.get("uploaded-prior-to")

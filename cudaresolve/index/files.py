@@ -13,6 +13,7 @@ from packaging.version import Version
 
 from cudaresolve.names import normalize
 
+ARCHIVES = (".whl", ".tar.gz", ".zip", ".tar.bz2", ".tgz", ".tar.xz", ".tar")
 _SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+!-]*")
 _SDIST = re.compile(r"(.+?)\.(?:tar\.gz|zip|tar\.bz2|tgz|tar\.xz)")
 

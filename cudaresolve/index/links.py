@@ -3,48 +3,33 @@
 from __future__ import annotations
 
 import re
-from html.parser import HTMLParser
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
+
+from selectolax.lexbor import LexborHTMLParser
 
 from cudaresolve.names import normalize
 
 _PACKAGE = re.compile(r"\.(whl|tar|tgz|gz|bz2|xz|zip|egg|exe|msi|rpm|dmg)$", re.IGNORECASE)
 _HEADING = re.compile(r"(?:links for|index of) (?:\S*/)?([\w.-]+)", re.IGNORECASE)
-_INTERACTIVE = {"form", "input", "script", "iframe", "button"}
-_MARKS = ("requires-python", "upload-time")
+_INTERACTIVE = "form, input, script, iframe, button, meta[http-equiv=refresh i]"
 
 
-class LinksPage(HTMLParser):
+class LinksPage:
     """The links of one page, with enough of the rest to tell a sign-in page from an empty list."""
 
     def __init__(self, text: str):
-        super().__init__()
+        self._page = LexborHTMLParser(text)
         self.entries: list[dict[str, Any]] = []
-        self.base: str | None = None
+        for anchor in self._page.css("a[href]"):
+            attributes = anchor.attributes
+            link = (attributes["href"] or "").strip()
+            if link.partition("#")[0]:
+                self.entries.append(entry_for(link, attributes))
+        base = self._page.css_first("base[href]")
+        self.base = (base.attributes["href"] or "").strip() if base else ""
         """What its ``<base>`` element says that its links are relative to."""
-        self.is_interactive = False
-        self.has_form = False
-        self.words: list[str] = []
-        self.feed(text)
-        self.close()
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        """Note a link, the page's base, or a sign that the page is meant for a person."""
-        values = dict(attrs)
-        link = (values.get("href") or "").strip()
-        if tag == "a" and link.partition("#")[0]:
-            self.entries.append(_entry(link, values))
-        elif tag == "base" and link:
-            self.base = self.base or link
-        elif tag in _INTERACTIVE or (values.get("http-equiv") or "").lower() == "refresh":
-            self.is_interactive = True
-            self.has_form |= tag == "form"
-
-    def handle_data(self, data: str) -> None:
-        """Keep the text that comes before the first link."""
-        if not self.entries:
-            self.words += data.split()
 
     def lists_files(self, project: str | None, *, was_moved: bool) -> bool:
         """Whether this is the list of a project's files, or of any. A sign-in page is neither.
@@ -53,35 +38,48 @@ class LinksPage(HTMLParser):
         """
         names = [entry["filename"] for entry in self.entries]
         packages = [normalize(name) for name in names if _PACKAGE.search(name)]
-        if project is None:
-            is_for_a_person = self.has_form or (self.is_interactive and not names)
-            return bool(packages) or not (was_moved or is_for_a_person)
-        if any(name.startswith(f"{project}-") for name in packages):
+        if any(project is None or name.startswith(f"{project}-") for name in packages):
             return True
         if was_moved:
             return False
+        is_interactive = self._has(_INTERACTIVE)
+        if project is None:
+            return not self._has("form") and bool(names or not is_interactive)
         # A project may have no files. Its page then has the usual heading, its name or nothing.
-        if project in map(normalize, _HEADING.findall(" ".join(self.words))):
+        words = self._words()
+        if project in map(normalize, _HEADING.findall(" ".join(words))):
             return True
-        is_blank = set(map(normalize, self.words)) <= {project}
-        return is_blank and not self.is_interactive and bool(packages or not any(names))
+        is_blank = set(map(normalize, words)) <= {project}
+        return is_blank and not is_interactive and bool(packages or not any(names))
+
+    def _has(self, selector: str) -> bool:
+        return self._page.css_first(selector) is not None
+
+    def _words(self) -> list[str]:
+        """The text outside its links."""
+        rest = self._page.clone()
+        rest.strip_tags(["a", "style", "script"])
+        return rest.root.text(separator=" ").split() if rest.root else []
 
 
-def _digest(text: str) -> dict[str, str]:
-    name, _, value = text.partition("=")
-    return {name.lower(): value} if value else {}
-
-
-def _entry(link: str, values: dict[str, str | None]) -> dict[str, Any]:
+def entry_for(link: str, attributes: Mapping[str, str | None]) -> dict[str, Any]:
+    """The entry for one link, with what the attributes of its element say of the file."""
     address, _, fragment = link.partition("#")
     entry: dict[str, Any] = {
         "filename": unquote(address.partition("?")[0].rpartition("/")[2]),
         "url": address,
         "hashes": _digest(fragment.partition("&")[0]),
-        "yanked": "data-yanked" in values,
+        "yanked": "data-yanked" in attributes,
+        "requires-python": attributes.get("data-requires-python"),
+        "upload-time": attributes.get("data-upload-time"),
     }
-    entry.update({mark: values[f"data-{mark}"] for mark in _MARKS if f"data-{mark}" in values})
     for name in ("data-dist-info-metadata", "data-core-metadata"):
-        if name in values:
-            entry["core-metadata"] = _digest(values[name] or "") or values[name] != "false"
+        if name in attributes:
+            value = attributes[name] or ""
+            entry["core-metadata"] = _digest(value) or value != "false"
     return entry
+
+
+def _digest(text: str) -> dict[str, str]:
+    name, _, value = text.partition("=")
+    return {name.lower(): value} if value else {}

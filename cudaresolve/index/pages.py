@@ -11,8 +11,10 @@ import json
 import marshal
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache, lru_cache, partial
+from pathlib import Path
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urljoin, urlsplit
@@ -20,6 +22,7 @@ from urllib.parse import urljoin, urlsplit
 import lz4.block
 
 from cudaresolve.cache import Cache
+from cudaresolve.index.files import ARCHIVES, filename_of
 from cudaresolve.names import normalize
 from cudaresolve.net.credentials import origin
 from cudaresolve.net.http import Client, NetworkError, Response
@@ -40,6 +43,7 @@ _RUN = re.compile(r"([^-\n]+-[^-\n]+-)(?:[^-\n]+-){2,4}[^-\n]+\.whl\n(?:\1.*\n)*
 _BLOCK = 1 << 17
 _unpacked = lru_cache(maxsize=64)(lz4.block.decompress)
 
+Conceal = Callable[[str], str]
 Row = list[Any]
 """The fields of a `File`, with its URL as the page spelled it."""
 Run = tuple[str, bytes, int, int]
@@ -93,7 +97,7 @@ class Pages:
     def fetch(self, url: str, project: str | None = None) -> Page:
         """Fetch a list of files, which is empty for a 404. `project` is whose it should be."""
         if url.startswith("file:"):
-            return self._read_local(url)
+            return _read_local(url)
         stored = self._cache.get_bytes("page", url)
         page = Page(*marshal.loads(stored)) if stored else None
         if page and (self.client.settings.offline or time.time() < page.fresh_until):
@@ -112,6 +116,23 @@ class Pages:
         lifetime = _lifetime(response.headers.get("Cache-Control", ""))
         return self._keep(url, page._replace(fresh_until=time.time() + lifetime))
 
+    def links(self, url: str) -> Page:
+        """What pip finds at a --find-links address: a page's links, a folder's files, or a file."""
+        address, _, fragment = url.partition("#")
+        if filename_of(self.client.credentials.expand(address)).endswith(ARCHIVES):
+            return _one_file(address, fragment)
+        if not url.startswith("file:") or not local_path(url).is_dir():
+            return self.fetch(url)
+        folder = local_path(url)
+        with _reading():
+            entries = _files_in(folder)
+            for page in sorted(folder.glob("*.htm*")):
+                links = _links(page.read_bytes())
+                base = urljoin(page.as_uri(), links.base)
+                entries += [{**one, "url": urljoin(base, one["url"])} for one in links.entries]
+        # A page in a folder often lists that folder's files, and adds their hashes.
+        return Page(url, _runs_of(list({entry["url"]: entry for entry in entries}.values())))
+
     def note_missing(self, url: str) -> Page:
         """So that an offline run knows that there is no such page."""
         return self._keep(url, Page(url, []))
@@ -121,51 +142,76 @@ class Pages:
         return page
 
     def _answered(self, url: str, response: Response, project: str | None) -> Page:
-        body, base, etag = response.content, response.url, response.headers.get("ETag")
         conceal = partial(self.client.credentials.conceal, reached_by=url)
-        if "json" in response.headers.get("Content-Type", ""):
-            try:
-                name, runs = _cut(body, conceal, has_secrets="${" in url)
-            except (ValueError, LookupError, TypeError, RecursionError) as error:
-                raise _invalid(url, error) from error
-            if project and normalize(name or project) != project:
-                raise _not_the_page(url, response, project)
-            return Page(base, runs, etag)
-        if not (response.is_framed or _ENDED.search(body)) and _BEGUN.search(body):
-            raise NetworkError(f"cannot fetch {url}: the answer ended early")
-        links = _links(url, body)
-        if not links.lists_files(project, was_moved=_was_moved(url, base)):
-            raise _not_the_page(url, response, project)
-        entries = [{**entry, "url": conceal(entry["url"])} for entry in links.entries]
-        return Page(urljoin(base, conceal(links.base or "")), _runs_of(entries), etag)
+        read = _json_page if "json" in response.headers.get("Content-Type", "") else _html_page
+        return read(url, response, project, conceal)._replace(etag=response.headers.get("ETag"))
 
-    def _read_local(self, url: str) -> Page:
-        path = local_path(url)
-        page = path / "index.html" if path.is_dir() else path
-        try:
-            if page.is_file():
-                links = _links(url, page.read_bytes())
-                return Page(urljoin(page.as_uri(), links.base or ""), _runs_of(links.entries))
-            entries = [
-                {"filename": p.name, "url": p.as_uri(), "hashes": {}, "size": p.stat().st_size}
-                for p in (sorted(path.iterdir()) if path.is_dir() else [])
-            ]
-        except OSError as error:
-            raise NetworkError(f"cannot read {error.filename}: {error.strerror}") from error
-        return Page(url, _runs_of(entries))
+
+def _json_page(url: str, response: Response, project: str | None, conceal: Conceal) -> Page:
+    try:
+        name, runs = _cut(response.content, conceal, has_secrets="${" in url)
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        raise _invalid(url, error) from error
+    if project and normalize(name or project) != project:
+        raise _not_the_page(url, response, project)
+    return Page(response.url, runs)
+
+
+def _html_page(url: str, response: Response, project: str | None, conceal: Conceal) -> Page:
+    body = response.content
+    if not (response.is_framed or _ENDED.search(body)) and _BEGUN.search(body):
+        raise NetworkError(f"cannot fetch {url}: the answer ended early")
+    links = _links(body)
+    if not links.lists_files(project, was_moved=_was_moved(url, response.url)):
+        raise _not_the_page(url, response, project)
+    entries = [{**entry, "url": conceal(entry["url"])} for entry in links.entries]
+    try:
+        return Page(urljoin(response.url, conceal(links.base)), _runs_of(entries))
+    except ValueError as error:
+        raise _invalid(url, error) from error
+
+
+def _read_local(url: str) -> Page:
+    path = local_path(url)
+    page = path / "index.html" if path.is_dir() else path
+    with _reading():
+        if page.is_file():
+            links = _links(page.read_bytes())
+            return Page(urljoin(page.as_uri(), links.base), _runs_of(links.entries))
+        return Page(url, _runs_of(_files_in(path) if path.is_dir() else []))
+
+
+def _one_file(address: str, fragment: str) -> Page:
+    from cudaresolve.index.links import entry_for
+
+    is_missing = address.startswith("file:") and not local_path(address).is_file()
+    return Page(address, _runs_of([] if is_missing else [entry_for(f"{address}#{fragment}", {})]))
+
+
+def _files_in(folder: Path) -> list[dict[str, Any]]:
+    files = (path for path in sorted(folder.iterdir()) if path.is_file())
+    return [
+        {"filename": path.name, "url": path.as_uri(), "hashes": {}, "size": path.stat().st_size}
+        for path in files
+    ]
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise NetworkError(f"cannot read {error.filename}: {error.strerror}") from error
 
 
 def _invalid(url: str, error: Exception) -> NetworkError:
     return NetworkError(f"{url} is not a valid index page ({error!r})")
 
 
-def _links(url: str, body: bytes) -> LinksPage:
+def _links(body: bytes) -> LinksPage:
     from cudaresolve.index.links import LinksPage
 
-    try:
-        return LinksPage(body.decode(errors="replace"))
-    except AssertionError as error:  # This is how html.parser reports a broken declaration.
-        raise _invalid(url, error) from error
+    return LinksPage(body.decode(errors="replace"))
 
 
 def _was_moved(asked: str, answered: str) -> bool:
@@ -197,7 +243,7 @@ def _decoder(field: str | None) -> Callable[[bytes], Any]:
     return msgspec.json.Decoder(page).decode
 
 
-def _cut(body: bytes, conceal: Callable[[str], str], *, has_secrets: bool) -> tuple[str, list[Run]]:
+def _cut(body: bytes, conceal: Conceal, *, has_secrets: bool) -> tuple[str, list[Run]]:
     """The project that a JSON page names, and its runs. Most stay as the server wrote them."""
     named = _decoder("filename")(body)
     suspect = b"@" in body or b"$" in body or b"\\" in body

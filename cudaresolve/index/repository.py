@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 import zipfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,7 @@ from cudaresolve.binaries.archive import Archive
 from cudaresolve.cache import Cache
 from cudaresolve.errors import ArchiveError
 from cudaresolve.index.files import File, Release, Source
+from cudaresolve.index.lineup import Lineup
 from cudaresolve.metadata import Metadata
 from cudaresolve.net.http import CONNECTIONS, Client, NetworkError
 from cudaresolve.net.remote import archive_at
@@ -47,24 +48,16 @@ def _is_suspect(member: zipfile.ZipInfo) -> bool:
 
 
 class Repository:
-    """The releases that the sources list, and what wheels say of themselves.
+    """The releases that the sources list, and what wheels say of themselves."""
 
-    `homes` ties projects to one source each. With `first_match`, any other project is taken from
-    the first source that has it, as uv does.
-    """
-
-    def __init__(
-        self,
-        sources: Sequence[Source],
-        client: Client,
-        cache: Cache,
-        homes: Mapping[str, Source] | None = None,
-        first_match: bool = False,
-    ):
-        self.sources = list(sources)
-        self.homes = homes or {}
+    def __init__(self, lineup: Lineup, client: Client, cache: Cache):
+        self.sources = [*lineup.indexes, *lineup.links]
+        self.homes = lineup.homes
+        self.corrections = lineup.corrections
+        self.ranks_sources = lineup.in_order
+        """Whether `precedence` tells any releases apart."""
         self.client = client
-        self._first_match = first_match
+        self._lineup = lineup
         self._cache = cache
         self._once = Once()
         self._pool = Workers(CONNECTIONS)
@@ -77,14 +70,29 @@ class Repository:
     def releases(self, project: str) -> list[Release]:
         """A project's releases, newest first; for one version, in the order of the sources."""
 
-        def merge() -> list[Release]:
-            found: list[Release] = []
-            for source in [self.homes[project]] if project in self.homes else self.sources:
-                if not (found and self._first_match):
-                    found += source.releases(project)
-            return sorted(found, key=lambda release: release.version, reverse=True)
+        def newest_first() -> list[Release]:
+            return sorted(self._listed(project), key=lambda r: r.version, reverse=True)
 
-        return self._once(project, merge)
+        return self._once(project, newest_first)
+
+    def _listed(self, project: str) -> list[Release]:
+        return self._lineup.releases(project)
+
+    def searched_for(self, project: str) -> list[str]:
+        """The addresses at which a project is looked for."""
+        sources = [self.homes[project]] if project in self.homes else self.sources
+        return [source.url for source in sources]
+
+    def precedence(self, release: Release) -> int:
+        """A release with a lower number is tried first, whatever its version."""
+        indexes = self._lineup.indexes
+        if not self.ranks_sources or release.source in self._lineup.links:
+            return 0
+        places = (n for n, index in enumerate(indexes) if self._is_from(release, index))
+        return next(places, len(indexes))
+
+    def _is_from(self, release: Release, source: Source) -> bool:
+        return release.source is source
 
     def is_vendor(self, source: Source) -> bool:
         """Whether a source is one that the user's pip does not know."""

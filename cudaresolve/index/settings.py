@@ -4,23 +4,42 @@ from __future__ import annotations
 
 import os
 import re
-import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cudaresolve.errors import InputError
-from cudaresolve.files import read_text
 from cudaresolve.index import _public
-from cudaresolve.net.settings import NetworkSettings
-from cudaresolve.text import is_true
 
+if TYPE_CHECKING:
+    from cudaresolve.index.corrections import Correction
+
+_Item = TypeVar("_Item")
 _LIKE_A_SERVER = re.compile(r"https?:|[^/\\]*@|[\w-]{2,}(\.[\w-]+)*:[^/\\]|[\w-]+(\.[\w-]+)+/")
 
 
 @dataclass(frozen=True)
+class Traits:
+    """What is known of one address beyond the address itself."""
+
+    url: str
+    is_flat: bool = False
+    """Whether it is one page or folder of files, although it is given as an index."""
+    ignored_codes: tuple[int, ...] = ()
+    """The HTTP statuses that mean, from this index, that it lacks a project."""
+    needs_login: bool = False
+    """Whether it must not be asked without a login, as it would answer with the public files."""
+    is_personal: bool = False
+    """Whether it comes from the user's own configuration, and not from files that are shared."""
+    origin: str = field(default="an option", repr=False, compare=False)
+    """Where it is set, in words."""
+
+
+@dataclass(frozen=True)
 class IndexOptions:
-    """Where to look for packages, in the terms of pip's options."""
+    """Where to look for packages: pip's options, and then what uv and Poetry add to those."""
 
     index_url: str | None = None
     extra_index_urls: tuple[str, ...] = ()
@@ -29,21 +48,31 @@ class IndexOptions:
     no_index: bool = False
     pre: bool = False
     homes: tuple[tuple[str, str], ...] = ()
-    """Pairs of a project and the only index that it may come from."""
+    """Pairs of a project and the only source that it may come from."""
     first_match: bool = False
     """Whether each other project comes from the first index that has it, extra ones first."""
+    in_order: bool = False
+    """Whether every release of one index is tried before any of the next, extra ones first."""
+    favourites: tuple[tuple[str, str], ...] = ()
+    """Pairs of a project and a source that is its only one, so long as that has the project."""
+    traits: tuple[Traits, ...] = ()
+    corrections: tuple[Correction, ...] = ()
 
     def over(self, other: IndexOptions) -> IndexOptions:
         """These options, with `other` supplying what they leave open."""
         return IndexOptions(
-            self.index_url or other.index_url,
-            tuple(dict.fromkeys(self.extra_index_urls + other.extra_index_urls)),
-            tuple(dict.fromkeys(self.find_links + other.find_links)),
-            tuple(dict.fromkeys(self.trusted_hosts + other.trusted_hosts)),
-            self.no_index or other.no_index,
-            self.pre or other.pre,
-            tuple(dict(other.homes + self.homes).items()),
-            self.first_match or other.first_match,
+            index_url=self.index_url or other.index_url,
+            extra_index_urls=_joined(self.extra_index_urls, other.extra_index_urls),
+            find_links=_joined(self.find_links, other.find_links),
+            trusted_hosts=_joined(self.trusted_hosts, other.trusted_hosts),
+            no_index=self.no_index or other.no_index,
+            pre=self.pre or other.pre,
+            homes=tuple(dict(other.homes + self.homes).items()),
+            first_match=self.first_match or other.first_match,
+            in_order=self.in_order or other.in_order,
+            favourites=tuple(dict(other.favourites + self.favourites).items()),
+            traits=_joined(self.traits, other.traits),
+            corrections=_joined(self.corrections, other.corrections),
         )
 
     def with_urls(self, change: Callable[[str], str]) -> IndexOptions:
@@ -54,15 +83,56 @@ class IndexOptions:
             extra_index_urls=tuple(map(change, self.extra_index_urls)),
             find_links=tuple(map(change, self.find_links)),
             homes=tuple((project, change(url)) for project, url in self.homes),
+            favourites=tuple((project, change(url)) for project, url in self.favourites),
+            traits=tuple(replace(one, url=change(one.url)) for one in self.traits),
         )
+
+    def in_pips_terms(self) -> IndexOptions:
+        """These options with each flat index as what pip calls it: a page of links."""
+        flat = {one.url for one in self.traits if one.is_flat}
+        extra = [url for url in self.extra_index_urls if url not in flat]
+        links = [url for url in [*self.extra_index_urls, self.index_url] if url and url in flat]
+        main, no_index = self.index_url, self.no_index
+        if main in flat:
+            main = extra.pop() if extra else None
+            no_index = no_index or not main
+        return replace(
+            self,
+            index_url=main,
+            extra_index_urls=tuple(extra),
+            find_links=_joined(self.find_links, tuple(links)),
+            no_index=no_index,
+        )
+
+    def traits_of(self, url: str) -> Traits:
+        """What the strongest of the places that name an address says of it."""
+        return next((one for one in self.traits if one.url == url), Traits(url))
+
+    @property
+    def personal(self) -> set[str]:
+        """The addresses that only the user's own configuration names."""
+        shared = {one.url for one in self.traits if not one.is_personal}
+        return {one.url for one in self.traits} - shared
 
     @property
     def indexes(self) -> list[str]:
         """The indexes to search, in order of preference."""
         if self.no_index:
             return []
-        main, extra = [self.index_url or default_index()], list(self.extra_index_urls)
-        return list(dict.fromkeys(extra + main if self.first_match else main + extra))
+        main, extra = (self.index_url or default_index(),), self.extra_index_urls
+        extra_first = self.first_match or self.in_order
+        return list(_joined(extra, main) if extra_first else _joined(main, extra))
+
+    def set_by(self, origin: str) -> IndexOptions:
+        """These options, with `origin` as the place of each address that has none yet."""
+        known = {one.url for one in self.traits}
+        urls = [self.index_url, *self.extra_index_urls, *self.find_links]
+        added = tuple(Traits(url, origin=origin) for url in urls if url and url not in known)
+        return replace(self, traits=self.traits + added)
+
+
+def _joined(first: tuple[_Item, ...], second: tuple[_Item, ...]) -> tuple[_Item, ...]:
+    return tuple(dict.fromkeys(first + second))
 
 
 def default_index() -> str:
@@ -91,88 +161,12 @@ def as_url(location: str) -> str:
     return path.absolute().as_uri()
 
 
-def _pip_files() -> Iterator[Path]:
-    """pip's configuration files, from the weakest to the strongest."""
-    env, home = os.environ.get, Path.home()
-    named = env("PIP_CONFIG_FILE")
-    if named == os.devnull:
-        return
-    if sys.platform == "win32":
-        name = "pip.ini"
-        machine = [Path(env("PROGRAMDATA", "C:/ProgramData"), "pip")]
-        user = [home / "pip", Path(env("APPDATA", home), "pip")]
-    else:
-        name = "pip.conf"
-        folders = (env("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)
-        machine = [*(Path(folder, "pip") for folder in folders), Path("/etc")]
-        user = [home / ".pip", Path(env("XDG_CONFIG_HOME") or home / ".config", "pip")]
-        if sys.platform == "darwin":
-            machine = [Path("/Library/Application Support/pip")]
-            user.append(home / "Library/Application Support/pip")
-    if named and os.path.exists(named):
-        user = []
-    site = [Path(prefix) for prefix in [env("VIRTUAL_ENV") or env("CONDA_PREFIX")] if prefix]
-    yield from (folder / name for folder in machine + user + site)
-    if named:
-        yield Path(named)
+def pip_configuration() -> Any:
+    """For callers that have not moved to `Settings.pip` yet."""
+    return import_module("cudaresolve.index.pip_config").read_pip_config()
 
 
-def pip_configuration() -> dict[str, str]:
-    """What `pip install` would be told by its files and by PIP_* variables."""
-    values: dict[str, str] = {}
-    if files := [path for path in _pip_files() if os.path.isfile(path)]:
-        import configparser
-
-        parser = configparser.RawConfigParser()
-        for path in files:
-            try:
-                parser.read_string(read_text(path))
-            except configparser.Error as error:
-                # The parser's own words quote the line, which may hold a password.
-                raise InputError(f"pip's configuration file {path} cannot be parsed") from error
-        for section in filter(parser.has_section, ("global", "install")):
-            values.update(parser[section])
-    values.update({key[4:]: value for key, value in os.environ.items() if key.startswith("PIP_")})
-    return {key.lower().replace("_", "-"): value for key, value in values.items() if value}
-
-
-def pip_options(values: dict[str, str]) -> IndexOptions:
-    """The sources that pip's configuration names."""
-
-    def words(key: str) -> tuple[str, ...]:
-        return tuple(values.get(key, "").split())
-
-    return IndexOptions(
-        values.get("index-url") or values.get("pypi-url"),
-        words("extra-index-url"),
-        words("find-links"),
-        words("trusted-host"),
-        is_true(values.get("no-index", "")),
-        is_true(values.get("pre", "")),
-    )
-
-
-def pip_network(values: dict[str, str], options: IndexOptions, offline: bool) -> NetworkSettings:
-    """How pip's configuration says to reach servers."""
-    defaults = NetworkSettings()
-    try:
-        timeout = float(values.get("timeout") or values.get("default-timeout") or defaults.timeout)
-        retries = int(values.get("retries", defaults.retries))
-    except ValueError as error:
-        raise InputError(f"pip's timeout or retries setting is not a number: {error}") from error
-    cert, client_cert, proxy = map(values.get, ("cert", "client-cert", "proxy"))
-    if not (0 < timeout < 1e6 and retries >= 0):
-        raise InputError("pip's timeout must be above zero, and its retries must not be below")
-    keyring = values.get("keyring-provider") != "disabled"
-    variables = not is_true(values.get("no-proxy-env", ""))
-    return NetworkSettings(
-        offline,
-        cert,
-        client_cert,
-        proxy,
-        options.trusted_hosts,
-        timeout,
-        retries,
-        keyring,
-        variables,
-    )
+def pip_options(config: Any) -> IndexOptions:
+    """For callers that have not moved to `PipConfig.options` yet."""
+    options: IndexOptions = config.options()
+    return options

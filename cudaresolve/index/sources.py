@@ -13,8 +13,8 @@ from packaging.version import InvalidVersion, Version
 
 from cudaresolve.index.files import File, Release, Source, version_in
 from cudaresolve.index.pages import ACCEPT, Page, Pages, Row, Run, upload_days
-from cudaresolve.index.settings import is_public
-from cudaresolve.net.http import NetworkError
+from cudaresolve.index.settings import Traits, is_public
+from cudaresolve.net.http import Client, NetworkError
 
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 _UNSAFE = re.compile(r"[^!-~]|[\\\"']|;$")
@@ -77,18 +77,22 @@ def _files(project: str, base: str, rows: Sequence[Row]) -> list[File]:
 class SimpleIndex:
     """An index with a page for each project, as PEP 503 and PEP 691 describe."""
 
-    def __init__(self, url: str, pages: Pages):
+    def __init__(self, url: str, pages: Pages, traits: Traits | None = None):
         self.url = pages.client.adopt(url).rstrip("/") + "/"
         self._pages = pages
+        self._traits = traits or Traits(url)
 
     def releases(self, project: str) -> list[Release]:
-        page = f"{self.url}{project}/"
+        address, client = f"{self.url}{project}/", self._pages.client
+        if self._traits.needs_login and not client.settings.offline:
+            client.credentials.require_login(address)
         try:
-            return _listed(project, self, self._pages.fetch(page, project))
+            return _listed(project, self, self._pages.fetch(address, project))
         except NetworkError as error:
-            if error.status != 403 or not self._is_open:
-                raise
-        self._pages.note_missing(page)
+            is_ignored = error.status in self._traits.ignored_codes
+            if not (is_ignored or (error.status == 403 and self._is_open)):
+                raise _advised(error, self._traits, client) from None
+        self._pages.note_missing(address)
         return []
 
     @cached_property
@@ -109,9 +113,10 @@ class SimpleIndex:
 class FindLinks:
     """One page or folder with the files of many projects."""
 
-    def __init__(self, url: str, pages: Pages):
+    def __init__(self, url: str, pages: Pages, traits: Traits | None = None):
         self.url = pages.client.adopt(url)
         self._pages = pages
+        self._traits = traits or Traits(url)
         self._lock = threading.Lock()
         self._page: Page | None = None
         self._runs: dict[str, list[Run]] = {}
@@ -120,11 +125,30 @@ class FindLinks:
     def releases(self, project: str) -> list[Release]:
         with self._lock:
             if not self._page:
-                self._page = self._pages.fetch(self.url)
+                self._page = self._fetch()
                 for run in self._page.runs:
                     self._runs.setdefault(_first_word(run[0]), []).append(run)
         runs = self._runs.get(_first_word(project), [])
         return _listed(project, self, self._page._replace(runs=runs))
+
+    def _fetch(self) -> Page:
+        try:
+            return self._pages.links(self.url)
+        except NetworkError as error:
+            raise _advised(error, self._traits, self._pages.client) from None
+
+
+def _advised(error: NetworkError, traits: Traits, client: Client) -> NetworkError:
+    """A source that fails stops the run, so its error says where it is set and how to drop it."""
+    if traits.origin == Traits.origin or client.settings.offline:
+        return error
+    advised = NetworkError(error.message, status=error.status)
+    advised.details = (
+        f"this source is set by {traits.origin}",
+        "it is not skipped, since another may hold a stranger's project of the same name",
+    )
+    advised.hints = (*error.hints, f"if you no longer need it, take it out of {traits.origin}")
+    return advised
 
 
 def _first_word(name: str) -> str:

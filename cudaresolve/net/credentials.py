@@ -1,29 +1,37 @@
-"""Logins from URLs, netrc and keyring, each kept for the server that it belongs to.
+"""The secrets in URLs, each kept for the server that it belongs to.
 
-A URL outside this module holds no secret. It may hold a ``${VARIABLE}`` that stands for one.
+The user's inputs hold URLs as they were written. `Credentials.adopt` takes the secrets out of one
+before it is used, and leaves a ``${VARIABLE}`` where one stood in its path or its query.
 """
 
 from __future__ import annotations
 
-import base64
 import hashlib
-import json
 import os
 import re
 import threading
-from contextlib import suppress
 from functools import cached_property
 from itertools import takewhile
-from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
 from cudaresolve import data
 from cudaresolve.errors import InputError
+from cudaresolve.net.logins import Login as Login
+from cudaresolve.net.logins import from_keyring, from_netrc
 
 VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 HIDDEN = re.compile(r"\$\{HIDDEN_[0-9A-F]{8}\}")
 """Stands for a part of a configured index's path, which may be a token. No installer knows it."""
+QUERY_TOKEN = re.compile(r"\$\{(URL_TOKEN_[0-9A-F]{6})\}")
+"""Stands for a token in a URL's query. pip and uv fill it in from the variable of that name."""
+_WITH_QUERY = re.compile(r"(https?://[^\s?#]{1,4000})\?([^\s#'\"]+)")
+_SECRET_KEY = re.compile(r"token|secret|passw|credential|auth|signature|(^|api|[-_])(key|sig)$")
+_URL = re.compile(r"https?://[^\s,]+")
+_TOOL_VARIABLE = re.compile(r"(PIP|UV|POETRY|CUDARESOLVE|CONDA|GITHUB|GH)_|\w+_PROXY$", re.I)
+_STARS = "****"
+_SHORTEST = 6
+_PLAIN_WORD = re.compile(r".{0,7}|[a-z_.+-]{0,20}")
 _USER_INFO = re.compile(r"(?<![\w+.-])([A-Za-z][\w+.-]{0,20}://)([^/\n]{0,4000})@")
 _BARE_LOGIN = re.compile(r"""(?<![^\s'"=])[^\s:/@'"=]{1,200}:[^\s/@]{1,4000}@(?=\w)""")
 _BARE_TOKEN = re.compile(r"""(?<![^\s'"=])[^\s/@'"=]{1,4000}@(?=[\w.-]+(/|:\d))""")
@@ -34,21 +42,6 @@ _ONLY_VARIABLES = re.compile(rf"([^:]*:)?{VARIABLE.pattern}")
 _CUT_LOGIN = re.compile(
     r"\w+://(?!localhost)[^/.@\[]+:\d*[/?#].*@|https?://[^/:]*:[^/]*/.*@[\w-]+\.[\w.:-]+/"
 )
-
-
-class Login(NamedTuple):
-    """A user's name and password, or a token with no name."""
-
-    user: str
-    password: str
-    is_token: bool = False
-
-    @property
-    def header(self) -> str:
-        """The value of the Authorization header."""
-        if self.is_token:
-            return f"Bearer {self.password}"
-        return "Basic " + base64.b64encode(f"{self.user}:{self.password}".encode()).decode()
 
 
 def bare(text: str) -> str:
@@ -67,10 +60,36 @@ def masked(text: str) -> str:
     return re.sub(r"(://[^/\s?#]*)[/?#][^\s'\"]+", r"\1/...", bare(text))
 
 
-def without_credentials(url: str) -> str:
-    """A user's URL as a lock may hold it. A login stays where a ``${VARIABLE}`` is its secret."""
+def without_login(url: str) -> str:
+    """A URL without its login, which stays only where a ``${VARIABLE}`` is its secret."""
     found = _USER_INFO.match(url)
     return url if found and _ONLY_VARIABLES.fullmatch(found[2]) else bare(url)
+
+
+def without_credentials(text: str) -> str:
+    """A URL that the user wrote, or a line that holds one, as a lock or a message may show it."""
+    return _name_tokens(without_login(text), {})
+
+
+def _name_tokens(text: str, values: dict[str, str]) -> str:
+    """Put a variable in place of each token in a URL's query, and note its value in `values`."""
+
+    def renamed(url: re.Match[str]) -> str:
+        fields = url[2].split("&")
+        for place, field in enumerate(fields):
+            key, _, value = field.partition("=")
+            if value and _SECRET_KEY.search(key.lower()) and not VARIABLE.match(value):
+                # The name depends on the address alone, so a new token changes no lock.
+                name = f"${{URL_TOKEN_{_digest(f'{bare(url[1])}?{key}')[:6]}}}"
+                values[name] = value
+                fields[place] = f"{key}={name}"
+        return f"{url[1]}?{'&'.join(fields)}"
+
+    return _WITH_QUERY.sub(renamed, text) if "?" in text else text
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest().upper()
 
 
 def inert(url: str) -> str:
@@ -79,9 +98,10 @@ def inert(url: str) -> str:
 
 
 def origin(url: str) -> str:
-    """The scheme, host and port of a URL."""
-    scheme, _, rest = url.partition("://")
-    return f"{scheme}://{re.split('[/?#]', rest, maxsplit=1)[0]}".lower()
+    """The scheme, host and port of a URL. Some servers spell out the usual port, and it goes."""
+    scheme, _, rest = url.lower().partition("://")
+    server = re.split("[/?#]", rest, maxsplit=1)[0].rpartition("@")[2]
+    return f"{scheme}://{server.removesuffix(':443' if scheme == 'https' else ':80')}"
 
 
 def may_be_secret(part: str) -> bool:
@@ -107,20 +127,18 @@ class Credentials:
         for name in VARIABLE.findall(url):
             if value := os.environ.get(name):
                 self._variables[f"${{{name}}}"] = value
+        url = _name_tokens(url, self._variables)
+        if unset := QUERY_TOKEN.search(self.expand(url)):
+            raise InputError(
+                f"the variable {unset[1]} is not set",
+                hints=[f"set it to the token that belongs in {bare(url)}"],
+            )
         if (whole := VARIABLE.match(url)) and whole[0] in self._variables:
             start = self.hide_path(self._variables[whole[0]])
             self._spellings[bare(start)] = whole[0]
             url = start + url[whole.end() :]
         real = self.expand(url)
-        try:
-            urlsplit(bare(real)).port  # noqa: B018  # Reading it validates it.
-            if _CUT_LOGIN.match(real):
-                raise ValueError
-        except ValueError:
-            raise InputError(
-                f"a URL that starts with {real.partition('://')[0]}:// has no valid host and port",
-                hints=["in a password, write / as %2F, # as %23, ? as %3F and a space as %20"],
-            ) from None
+        _check_server(real)
         if bare(real) != real and (found := _USER_INFO.match(real)):
             user, _, password = found[2].partition(":")
             self.add_login(bare(real).removeprefix("git+"), Login(unquote(user), unquote(password)))
@@ -139,7 +157,7 @@ class Credentials:
         def hide(part: re.Match[str]) -> str:
             if part[0].endswith((".whl", ".tar.gz", ".html")) or not may_be_secret(part[0]):
                 return part[0]
-            name = f"${{HIDDEN_{hashlib.sha256(part[0].encode()).hexdigest()[:8].upper()}}}"
+            name = f"${{HIDDEN_{_digest(part[0])[:8]}}}"
             self._variables[name] = part[0]
             return name
 
@@ -158,19 +176,34 @@ class Credentials:
                 return variable + url[len(start) :]
         return url
 
-    def conceal(self, text: str, reached_by: str | None = None) -> str:
-        """Take logins out of outside text, and put variables in place of their values.
+    def conceal(self, text: str, reached_by: str) -> str:
+        """Take logins out of a server's link, and put variables in place of their values.
 
-        For what a server sent, `reached_by` is the URL asked for. Only its variables count.
+        `reached_by` is the URL that was asked for. Only its variables count.
         """
-        text = bare(inert(text))
-        names = self._variables if reached_by is None else re.findall(r"\$\{\w+\}", reached_by)
+        names = re.findall(r"\$\{\w+\}", reached_by)
         meaning = {self._variables[name]: name for name in names if name in self._variables}
-        if not meaning:
-            return text
-        values = "|".join(map(re.escape, sorted(meaning, key=len, reverse=True)))
-        pattern = rf"(?<![A-Za-z0-9])(?:{values})(?![A-Za-z0-9])"
-        return re.sub(pattern, lambda found: meaning[found[0]], text)
+        return _replaced(bare(inert(text)), meaning)
+
+    def blank(self, text: str) -> str:
+        """Any text, such as a program's output, without the secrets that this run knows of."""
+        passwords = list(self._environment.passwords)
+        logins = [*self._netrc.values()]
+        for known in list(self._logins.values()):
+            logins += known.values()
+        for login in logins:
+            passwords += [login.password or login.user, login.header.partition(" ")[2]]
+        values = [*self._environment.path_parts, *self._variables.values()]
+        # A short password or a plain word may also stand in a text for its own sake.
+        anywhere = [word for word in passwords if len(word) >= _SHORTEST]
+        anywhere += [word for word in values if not _PLAIN_WORD.fullmatch(word)]
+        text = _replaced(bare(text), _as_stars(anywhere))
+        return _URL.sub(lambda url: _without_parts(url[0], values), text)
+
+    def tokens(self) -> dict[str, str]:
+        """The variables that an installer needs for the URLs whose query held a token."""
+        named = self._variables.items()
+        return {name[2:-1]: value for name, value in named if QUERY_TOKEN.match(name)}
 
     def identity(self, key: str) -> str:
         """A key for the cache that changes with its variables' values, and does not hold them."""
@@ -180,7 +213,10 @@ class Credentials:
     def login(self, url: str) -> Login | None:
         """That of the nearest URL on the same server, or else netrc's for this very host."""
         url = bare(self.expand(url))
-        if known := self._logins.get(origin(url)):
+        server = origin(url)
+        # A login for a plain address follows that server's own redirect to HTTPS.
+        known = self._logins.get(server) or self._logins.get(server.replace("https:", "http:"))
+        if known:
             return known[max(known, key=lambda given: _shared(given, url))]
         return self._netrc.get(urlsplit(url).hostname or "") if self._netrc else None
 
@@ -194,16 +230,22 @@ class Credentials:
 
     @cached_property
     def _netrc(self) -> dict[str, Login]:
-        named = os.environ.get("NETRC")
-        paths = [Path(named)] if named else [Path.home() / ".netrc", Path.home() / "_netrc"]
-        for path in filter(os.path.isfile, paths):
-            import netrc
+        return from_netrc()
 
-            # As in pip, a file that cannot be read supplies nothing.
-            with suppress(OSError, ValueError, netrc.NetrcParseError):
-                hosts = netrc.netrc(path).hosts.items()
-                return {host: Login(row[0] or row[1] or "", row[2] or "") for host, row in hosts}
-        return {}
+    @cached_property
+    def _environment(self) -> _Secrets:
+        return _in_environment()
+
+    def require_login(self, url: str) -> None:
+        """Find a login before a server is asked, for one that would not refuse a stranger."""
+        login = self.login(url)
+        if not (login and login.password):
+            login = self.after_refusal(bare(self.expand(url)), login) or login
+        if not login:
+            raise InputError(
+                f"the index at {origin(url)} is set to be asked with a login, and there is none",
+                hints=["put it in UV_INDEX_<NAME>_USERNAME and _PASSWORD, netrc or your keyring"],
+            )
 
     def after_refusal(self, url: str, refused: Login | None) -> Login | None:
         """Find another login to try. The keyring is asked once for each server."""
@@ -215,26 +257,67 @@ class Credentials:
                 # An index's URL is its pages' less the project's name.
                 services = [*known, url.rstrip("/").rpartition("/")[0] + "/", urlsplit(url).netloc]
                 for service in dict.fromkeys(services):
-                    if found := _from_keyring(service, refused.user if refused else None):
+                    if found := from_keyring(service, refused.user if refused else None):
                         self._logins[server] = dict.fromkeys(known or [server], found)
                         break
         login = self.login(url)
         return login if login != refused else None
 
 
+def _check_server(url: str) -> None:
+    """Refuse a URL whose password has cut it short, since a message would quote that password."""
+    try:
+        urlsplit(bare(url)).port  # noqa: B018  # Reading it validates it.
+        is_valid = not _CUT_LOGIN.match(url)
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise InputError(
+            f"a URL that starts with {url.partition('://')[0]}:// has no valid host and port",
+            hints=["in a password, write / as %2F, # as %23, ? as %3F and a space as %20"],
+        )
+
+
 def _shared(one: str, other: str) -> int:
-    """How many leading parts two URLs have in common."""
-    return sum(takewhile(bool, map(str.__eq__, one.split("/"), other.split("/"))))
+    """How many leading parts the paths of two URLs have in common."""
+    return sum(takewhile(bool, map(str.__eq__, one.split("/")[3:], other.split("/")[3:])))
 
 
-def _from_keyring(service: str, user: str | None) -> Login | None:
-    """Ask the command, which sees the user's backends wherever this tool is installed."""
-    from cudaresolve import process
+def _replaced(text: str, replacements: dict[str, str]) -> str:
+    """A text with each of these words replaced, the longest first."""
+    present = sorted((word for word in replacements if word in text), key=len, reverse=True)
+    if not present:
+        return text
+    pattern = rf"(?<![A-Za-z0-9])(?:{'|'.join(map(re.escape, present))})(?![A-Za-z0-9])"
+    return re.sub(pattern, lambda found: replacements[found[0]], text)
 
-    words = ["get", service, user] if user else ["--mode=creds", "--output=json", "get", service]
-    done = process.run(["keyring", *words], timeout=60)
-    if done.ok and user:
-        return Login(user, done.output.rstrip("\r\n"))
-    with suppress(ValueError, KeyError):
-        return Login(json.loads(done.output)["username"], json.loads(done.output)["password"])
-    return None
+
+def _as_stars(secrets: list[str]) -> dict[str, str]:
+    """A program may print a secret with its escapes, or without them."""
+    spellings = [(word, quote(word, safe="", errors="replace"), unquote(word)) for word in secrets]
+    return {word: _STARS for words in spellings for word in words}
+
+
+def _without_parts(url: str, secrets: list[str]) -> str:
+    return re.sub(r"(?<=[/=])[^/?&=#]+", lambda p: _STARS if p[0] in secrets else p[0], url)
+
+
+class _Secrets(NamedTuple):
+    passwords: list[str]
+    path_parts: list[str]
+
+
+def _in_environment() -> _Secrets:
+    """What the variables of package tools hold. Their programs inherit these, used by us or not."""
+    found = _Secrets([], [])
+    for name, value in os.environ.items():
+        if not _TOOL_VARIABLE.match(name):
+            continue
+        if name.endswith(("_PASSWORD", "_TOKEN")):
+            found.passwords.append(value)
+        for url in _URL.findall(value):
+            if login := _USER_INFO.match(url):
+                found.passwords.append(login[2].rpartition(":")[2])
+            parts = re.split("[/?&=#]", bare(url))[3:]
+            found.path_parts.extend(filter(may_be_secret, parts))
+    return found

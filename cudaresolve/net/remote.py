@@ -5,7 +5,9 @@ from __future__ import annotations
 import io
 import os
 import re
+import sys
 import tempfile
+import time
 import weakref
 from collections.abc import Iterator
 from contextlib import closing
@@ -14,17 +16,31 @@ from typing import IO, cast
 from urllib.parse import urlsplit
 
 from cudaresolve.binaries.archive import CHUNK, MAX_ARCHIVE, Archive, LocalArchive, check_size
-from cudaresolve.errors import UnfinishedError
-from cudaresolve.net.http import Client, NetworkError, Response, root_cause
+from cudaresolve.errors import InputError, UnfinishedError
+from cudaresolve.net.causes import root_cause
+from cudaresolve.net.credentials import bare
+from cudaresolve.net.http import Client, NetworkError, Response
 
 _BLOCK = 1 << 16
+PAUSE = 0.25
+"""The seconds before a download is resumed, for each earlier try that got nowhere."""
 
 
 def local_path(url: str) -> Path:
-    """The path that a file: URL names."""
+    """The path that a file: URL names. On Windows, one with a host is on a network share."""
     from urllib.request import url2pathname
 
-    return Path(url2pathname(urlsplit(url).path))
+    parts = urlsplit(url)
+    if parts.netloc in ("", "localhost"):
+        return Path(url2pathname(parts.path))
+    if re.fullmatch(r"[A-Za-z]:", parts.netloc):  # file://C:/wheels lacks a slash, and is common.
+        return Path(url2pathname(f"/{parts.netloc}{parts.path}"))
+    if sys.platform != "win32":
+        raise InputError(
+            f"{bare(url)} names the host {parts.hostname}, and only Windows can open such a path",
+            hints=["start a path on this machine with file:///, or leave out file://"],
+        )
+    return Path(url2pathname(f"//{parts.netloc}{parts.path}"))
 
 
 def archive_at(client: Client, url: str) -> Archive:
@@ -66,14 +82,19 @@ class RemoteArchive:
                 self._blocks.append((start, b"".join(self._body(response, start, stop))))
             response.close()
             return
-        length = response.headers.get("Content-Length", "")
-        check_size(int(length) if length.isdigit() else 0)
+        self._copy = self._save(response)
+
+    def _save(self, response: Response) -> LocalArchive:
+        """Keep the whole file, which the server has sent in place of a range."""
+        stated = response.headers.get("Content-Length", "")
+        length = int(stated) if stated.isdigit() else None
+        check_size(length or 0)
         try:
             folder = tempfile.TemporaryDirectory(prefix="cudaresolve-", ignore_cleanup_errors=True)
             weakref.finalize(self, folder.cleanup)
             path = Path(folder.name, "download")
             with path.open("wb") as file:
-                for chunk in self._body(response, 0, int(length) if length.isdigit() else None):
+                for chunk in self._body(response, 0, length):
                     file.write(chunk)
                     check_size(file.tell())
         except OSError as error:
@@ -81,30 +102,17 @@ class RemoteArchive:
                 f"cannot save {self._url} to a temporary file: {error.strerror}",
                 hints=["make room for it, or set TMPDIR to another folder"],
             ) from error
-        self._copy = LocalArchive(path)
+        return LocalArchive(path)
 
     def _body(self, response: Response, at: int, stop: int | None) -> Iterator[bytes]:
         """The bytes from `at` to `stop`, asking again for the rest when a connection drops."""
         failures = 0
         while True:
-            span, began = _content_range(response), at
-            if span and self._size and span[2] != self._size:
-                raise NetworkError(f"{self._url} changed while it was being read")
-            position = span[0] if span else 0
-            if position > at:
-                raise NetworkError(f"{self._url} answered with another range than was asked for")
-            problem = "the answer ended early"
+            began, problem = at, "the answer ended early"
             try:
-                with closing(response):
-                    for chunk in response.chunks():
-                        self._client.pause(self._url, 0)
-                        piece = chunk[at - position : (stop or MAX_ARCHIVE + 1) - position]
-                        position += len(chunk)
-                        if piece:
-                            at += len(piece)
-                            yield piece
-                        if position > (stop or MAX_ARCHIVE):
-                            break
+                for piece in self._pieces(response, at, stop or MAX_ARCHIVE + 1):
+                    at += len(piece)
+                    yield piece
                 if stop is None or at >= stop:
                     return
             except OSError as error:
@@ -113,8 +121,25 @@ class RemoteArchive:
             failures = 1 if at - began >= CHUNK else failures + 1
             if failures > self._client.settings.retries:
                 raise NetworkError(f"cannot download {self._url}: {problem}")
-            self._client.pause(self._url, failures)
+            time.sleep(PAUSE * (failures - 1))
             response = self._request(f"{at}-{stop - 1 if stop else ''}")
+
+    def _pieces(self, response: Response, start: int, stop: int) -> Iterator[bytes]:
+        """The part of one answer that lies between two places in the file."""
+        with closing(response):
+            span = _content_range(response)
+            if span and self._size and span[2] != self._size:
+                raise NetworkError(f"{self._url} changed while it was being read")
+            position = span[0] if span else 0
+            if position > start:
+                raise NetworkError(f"{self._url} answered with another range than was asked for")
+            for chunk in response.chunks():
+                self._client.require_open(self._url)
+                if piece := chunk[max(start - position, 0) : stop - position]:
+                    yield piece
+                position += len(chunk)
+                if position > stop:
+                    return
 
     def _range(self, start: int, stop: int) -> Iterator[bytes]:
         whole = (start, stop) == (0, self._size)

@@ -10,7 +10,6 @@ from tests.index.making import (
     commit,
     dynamic,
     git,
-    pins_by_url,
     require_login,
     static,
     tarball,
@@ -112,17 +111,17 @@ def test_a_location_that_is_not_what_its_line_says(lock, serve, form, message):
 def test_a_folder(lock, line):
     write("my tool", static("tool", "1.0", "dep"))
     result = lock([line], "--only-binary", ":all:")
-    assert pins_by_url(result) == {"dep": "1.0"}, result.err
-    assert ("\n-e " in result.out) == line.startswith("-e")
+    assert result.pins == {"dep": "1.0"}, result.err
+    assert ("\n# also: -e " in result.out) == line.startswith("-e")
 
 
 def test_a_folder_is_read_anew_and_may_name_urls_itself(lock, serve):
     url, _ = publish(serve(), "inner", "1.0", requires=["more"])
     write("tool", static("tool", "1.0", "dep"))
-    assert pins_by_url(lock(["./tool"])) == {"dep": "1.0"}
+    assert lock(["./tool"]).pins == {"dep": "1.0"}
     write("tool", static("tool", "1.0", f"inner @ {url}"))
     result = lock(["./tool"])
-    assert pins_by_url(result) == {"more": "1.0"}
+    assert result.pins == {"more": "1.0"}
     assert f"inner @ {url}" in result.out
 
 
@@ -159,7 +158,7 @@ def test_a_repository_is_pinned_to_a_commit(lock, tmp_path):
     ]:
         result = lock([line])
         assert f"{url}@{pinned}" in result.out, (line, result.err)
-        assert list(pins_by_url(result)) == pins
+        assert list(result.pins) == pins
     assert "no branch, tag or commit named v9" in lock([f"{url}@v9"]).err
     assert lock([f"{url}@--upload-pack=x"]).code == 2
 

@@ -90,8 +90,10 @@ def test_pip_installs_such_a_lock_from_the_same_sources(private, run, case):
     make_project("libs/utils", "utils", "0.1", requires=["more"])
     make_project("libs/app", "app", "0.2", requires=["utils"])
     ours = versions(run(HEAD + AS_UV[case].replace("PRIVATE", private.url), host=HERE))
-    command = re.search("install: pip install (.*)", Path("requirements.lock").read_text())[1]
-    assert Venv("pip").install(*shlex.split(command)) == ours
+    venv = Venv("pip")
+    for command in re.findall("install: pip install (.*)", Path("requirements.lock").read_text()):
+        installed = venv.install(*shlex.split(command))
+    assert installed == ours
 
 
 def test_a_source_holds_under_its_marker_and_its_extra(private, run):

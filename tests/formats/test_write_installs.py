@@ -125,7 +125,9 @@ def test_git_and_folder_pins_install_beside_files_that_stay_bound(index, cli, ve
     text = Path(output).read_text()
     assert locked in text and str(Path.cwd().parent) not in text.replace(url, "")
     names = ["kerns", "fromsource", "fromgit", "fromfolder", "edited"]
-    assert venv.install(*stated(output)) == dict.fromkeys(names, "1.0") | {"fromfile": "1.0+local"}
+    for words in re.findall("^# install: pip install (.*)", text, re.MULTILINE):
+        installed = venv.install(*shlex.split(words))
+    assert installed == dict.fromkeys(names, "1.0") | {"fromfile": "1.0+local"}
     assert re.search('"editable": ?true', venv.installed()["edited"].read_text("direct_url.json"))
     swap(index, "kerns")
     assert refuses_hash(Venv(venv.installer), output)

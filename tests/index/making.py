@@ -2,7 +2,6 @@
 
 import base64
 import io
-import re
 import subprocess
 import tarfile
 from pathlib import Path
@@ -91,11 +90,6 @@ def require_login(server, user, password):
         return True
 
     server.hooks.insert(0, hook)
-
-
-def pins_by_url(result):
-    """A lock that holds a folder or a repository names each of the index's files by its URL."""
-    return dict(re.findall(r"^(\w+) @ \S+/files/\w+-([\d.]+)-", result.out, re.MULTILINE))
 
 
 def cached_bytes(tmp_path):

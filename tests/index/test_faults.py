@@ -11,10 +11,11 @@ import time
 from contextlib import closing
 from email.utils import formatdate
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from cudaresolve.net import http
+from cudaresolve.net import http, remote, session
 from tests.index.making import add_sdist, static
 from tests.support import HOST, sha256
 
@@ -25,7 +26,8 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and resourc
 
 @pytest.fixture(autouse=True)
 def tool(index, monkeypatch):
-    monkeypatch.setattr(http, "BACKOFF", 0.001)
+    monkeypatch.setattr(session, "BACKOFF", 0.001)
+    monkeypatch.setattr(remote, "PAUSE", 0.001)
     index.add("dep", "1.0")
     files = {"tool/k.so": "sm80.so", "tool/noise": random.Random(1).randbytes(300_000)}
     Path("requirements.txt").write_text("tool\n")
@@ -36,20 +38,9 @@ def tool(index, monkeypatch):
 def waits(monkeypatch):
     """The pauses that the client asks for, without the waiting."""
     asked = []
-
-    class Instant(threading.Event):
-        def wait(self, timeout=None):
-            asked.extend([timeout] if timeout else [])
-            return self.is_set()
-
-    original = http.Client.__init__
-
-    def init(self, *args):
-        original(self, *args)
-        self._closed = Instant()
-
-    monkeypatch.setattr(http.Client, "__init__", init)
-    monkeypatch.setattr(http, "BACKOFF", 0.25)
+    clock = SimpleNamespace(sleep=asked.append, time=time.time)
+    monkeypatch.setattr("urllib3.util.retry.time", clock)
+    monkeypatch.setattr(session, "BACKOFF", 0.125)
     return asked
 
 

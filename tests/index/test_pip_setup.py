@@ -175,7 +175,7 @@ def test_a_proxy(index, serve, lock, monkeypatch, variable, tmp_path):
     proxy.hooks.append(lambda h: setattr(h, "path", h.path.removeprefix(index.origin)))
     monkeypatch.setenv(variable, signed(proxy.origin))
     assert_locked_in_secrecy(lock("tool"), tmp_path)
-    assert proxy.requests[0][1]["proxy-authorization"] == basic("me", SECRET)
+    assert proxy.requests[0][1]["Proxy-Authorization"] == basic("me", SECRET)
     assert not index.requests
 
 

@@ -23,12 +23,23 @@ class OutageError(NetworkError):
 
 
 class VendorClient(Client):
-    """One source's connection. With `forbids_absent`, a page's 403 is taken for a 404."""
+    """One source's connection. With `forbids_absent`, a page's 403 is taken for a 404.
 
-    def __init__(self, main: Client, report: Callable[[str], None], *, forbids_absent: bool):
-        timeout = min(main.settings.timeout, TIMEOUT)
-        super().__init__(replace(main.settings, timeout=timeout, retries=0), main.credentials)
-        self.first_answer = DEADLINE
+    A source that the user has asked for gets the time and the retries of any other index.
+    """
+
+    def __init__(
+        self,
+        main: Client,
+        report: Callable[[str], None],
+        *,
+        forbids_absent: bool,
+        is_optional: bool = True,
+    ):
+        hasty = replace(main.settings, timeout=min(main.settings.timeout, TIMEOUT), retries=0)
+        super().__init__(hasty if is_optional else main.settings, main.credentials)
+        if is_optional:
+            self.first_answer = DEADLINE
         self.down: str | None = None
         """Why nothing more is asked of the source."""
         self.gone: set[str] = set()

@@ -40,8 +40,8 @@ def variant_of(release: Release) -> tuple[int, ...]:
 class Vendors:
     """The vendor sources of one run.
 
-    With `enabled` false, only the indexes that the user names are read. One that serves a third
-    party's rebuilds is read only if it is among `third_parties`.
+    With `enabled` false, only those that the user names or declares are read. One that serves a
+    third party's rebuilds is read only if it is among `third_parties`.
     """
 
     def __init__(
@@ -58,35 +58,42 @@ class Vendors:
         self._client, self._cache, self._progress = client, cache, progress
         replaced = {row.name for row in own}
         self.rows = [*own, *(row for row in rows.shipped() if row.name not in replaced)]
-        addresses = _addresses(self.rows, dict(mirrors))
-        self._mirrors = {name: client.adopt(url).rstrip("/") for name, url in addresses.items()}
-        for row in (row for row in self.rows if row.name in self._mirrors):
-            roots = (root.rstrip("/") for root in (row.url, *row.aliases))
-            client.mirrors.update(dict.fromkeys(roots, self._mirrors[row.name]))
+        self._mirrors = self._use_mirrors(dict(mirrors))
         self.faults: dict[str, str] = {}
         """The first thing that went wrong with each source."""
         self.named: list[Vendor] = []
         self.sole: Vendor | None = None
         """The one of `named` that is the user's main index."""
-        self.torch_row = next(
-            r for r in rows.shipped() if r.name == data.table("declared")["vendor"]
-        )
-        offered = [row.name for row in self.rows if row.third_party]
-        if unknown := sorted(set(third_parties) - set(offered)):
-            details = [f"known: {', '.join(offered)}"]
-            raise InputError(f"no third party's index is named {unknown[0]}", details=details)
-        wanted = [row for row in self.rows if not row.third_party or row.name in third_parties]
-        self.sources = [
-            self._vendor(row, self._mirrors.get(row.name, row.url)) for row in wanted if enabled
-        ]
+        torch_vendor = data.table("declared")["vendor"]
+        self.torch_row = next(row for row in rows.shipped() if row.name == torch_vendor)
+        self.declared = [self._at_its_address(row) for row in own]
+        """The user's own [[tool.cudaresolve.sources]]."""
+        shipped = _admitted(self.rows[len(own) :], third_parties)
+        self.sources = [self._at_its_address(row) for row in shipped] if enabled else []
+        """The built-in sources, which a lock can do without."""
         self._stubs: dict[str, bool] = {}
         self._listing: dict[str, list[Vendor]] = {}
+
+    def _use_mirrors(self, mirrors: dict[str, str]) -> dict[str, str]:
+        """Send the requests for each mirrored source to its mirror. Return those by name."""
+        found = {}
+        addresses = _addresses(self.rows, mirrors)
+        for row in self.rows:
+            if row.name in addresses:
+                found[row.name] = self._client.adopt(addresses[row.name]).rstrip("/")
+                for root in (row.url, *row.aliases):
+                    self._client.mirrors[root.rstrip("/")] = found[row.name]
+        return found
+
+    def _at_its_address(self, row: Row) -> Vendor:
+        return self._vendor(row, self._mirrors.get(row.name, row.url))
 
     def _vendor(self, row: Row, url: str, named: bool = False) -> Vendor:
         return Vendor(row, url, self._client, self._cache, self._report, named=named)
 
     def _report(self, name: str, why: str) -> None:
-        if name not in self.faults:
+        is_declared = any(vendor.row.name == name for vendor in self.declared)
+        if name not in self.faults and not is_declared:
             self.faults[name] = why
             self._progress.warn(
                 f"the {name} index is unavailable, so the search goes on without it"
@@ -190,14 +197,22 @@ class Vendors:
 
     def lost(self) -> frozenset[object]:
         """The sources that are down, and the URLs of the files that are gone."""
-        vendors = [*self.named, *self.sources]
+        vendors = [*self.named, *self.declared, *self.sources]
         down = frozenset[object](vendor for vendor in vendors if vendor.client.down)
         return down.union(*(vendor.client.gone for vendor in vendors))
 
     def close(self) -> None:
         """Close every vendor's client."""
-        for vendor in [*self.named, *self.sources]:
+        for vendor in [*self.named, *self.declared, *self.sources]:
             vendor.client.close()
+
+
+def _admitted(shipped: Sequence[Row], third_parties: Collection[str]) -> list[Row]:
+    offered = [row.name for row in shipped if row.third_party]
+    if unknown := sorted(set(third_parties) - set(offered)):
+        details = [f"known: {', '.join(offered)}"]
+        raise InputError(f"no third party's index is named {unknown[0]}", details=details)
+    return [row for row in shipped if not row.third_party or row.name in third_parties]
 
 
 def _addresses(known: Sequence[Row], mirrors: dict[str, str]) -> dict[str, str]:

@@ -54,7 +54,10 @@ class Vendor:
         self.row = row
         self.named = named
         self.client = VendorClient(
-            router, partial(report, row.name), forbids_absent=row.probe is not None
+            router,
+            partial(report, row.name),
+            forbids_absent=row.probe is not None,
+            is_optional=not (row.own or named),
         )
         url = self.client.adopt(url)
         self.url = url if row.kind == "find-links" else f"{url.rstrip('/')}/"
@@ -103,7 +106,7 @@ class Vendor:
         ]
 
     def _takes(self, project: str, filename: str, variant: str) -> bool:
-        if self.named:
+        if self.named or self.row.own:
             return True
         if self.row.kind == "variants" and not variant and project not in self.row.shared:
             return False  # Old CPU builds, and the folders for other makers' GPUs.
