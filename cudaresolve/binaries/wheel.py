@@ -32,8 +32,12 @@ class Measurement:
     contents: Contents
 
 
-def measure(archive: Archive, advance: Callable[[int], None] = lambda size: None) -> Measurement:
-    """Read a whole wheel. `advance` hears how many bytes each step took."""
+def measure(
+    archive: Archive,
+    advance: Callable[[int], None] = lambda size: None,
+    copy: Callable[[bytes], None] = lambda chunk: None,
+) -> Measurement:
+    """Read a whole wheel. `advance` hears how many bytes each step took, and `copy` gets them."""
     with archive.open() as file:
         members = directory(file)
     metadata_member = find_metadata(members)
@@ -45,7 +49,11 @@ def measure(archive: Archive, advance: Callable[[int], None] = lambda size: None
     def again(member: zipfile.ZipInfo) -> Iterator[bytes]:
         return unzip(Cursor(archive.chunks(member.header_offset)), member)
 
-    with closing(read_ahead(archive, digest.update, advance)) as chunks:
+    def take(chunk: bytes) -> None:
+        digest.update(chunk)
+        copy(chunk)
+
+    with closing(read_ahead(archive, take, advance)) as chunks:
         cursor = Cursor(chunks)
         for member in members:
             if member.header_offset < cursor.offset:

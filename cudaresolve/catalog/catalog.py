@@ -6,6 +6,8 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cudaresolve.binaries.archive import Archive
 from cudaresolve.binaries.facts import Contents, checksum
@@ -16,7 +18,8 @@ from cudaresolve.catalog import declared, records
 from cudaresolve.catalog.database import Database
 from cudaresolve.catalog.records import Record
 from cudaresolve.compat import rules
-from cudaresolve.index.files import File, Release
+from cudaresolve.index import corrections
+from cudaresolve.index.files import File, Release, version_in
 from cudaresolve.index.repository import naming
 from cudaresolve.index.settings import is_public
 from cudaresolve.index.vendors.repository import VendorRepository
@@ -25,6 +28,9 @@ from cudaresolve.net.budget import Budget
 from cudaresolve.progress import Progress
 from cudaresolve.target.host import platform_of
 from cudaresolve.versions import dotted
+
+if TYPE_CHECKING:
+    from cudaresolve.catalog.downloads import Downloads
 
 _TAIL = 1 << 16
 _SIBLING_SIZES = 1.1
@@ -72,6 +78,17 @@ class Catalog:
         self._budget = budget
         self._records: dict[str, Record] = {}
         self._examined: dict[str, Facts] = {}
+        self._downloads: Downloads | None = None
+
+    def keep_downloads(self, folder: Path) -> None:
+        """From now on, save in `folder` each wheel that is downloaded to be measured."""
+        from cudaresolve.catalog.downloads import Downloads
+
+        self._downloads = Downloads(folder)
+
+    def downloaded(self, file: File) -> Path | None:
+        """The saved copy of a wheel. Its bytes were checked against the file's hash."""
+        return self._downloads.find(file) if self._downloads else None
 
     def record(self, project: str, sha256: str) -> Record | None:
         """An earlier measurement of the file with this hash."""
@@ -190,7 +207,11 @@ class Catalog:
             return record
         if remote:
             self.spend(file.filename, file.size or archive.size())
-        record = measure(file, archive, self._progress)
+        if remote and self._downloads:
+            with self._downloads.saving(file) as copy:
+                record = measure(file, archive, self._progress, copy)
+        else:
+            record = measure(file, archive, self._progress)
         self.remember(record)
         if fingerprint:
             self._cache.put("unhashed", file.url, [fingerprint, record.sha256])
@@ -215,6 +236,14 @@ class Catalog:
         self, project: str, file: File, python: Sequence[int], permission: Permission | None = None
     ) -> Metadata:
         """What a file requires on a Python. A source is built only with `permission`."""
+        given = self._repository.corrections
+        whole = corrections.stated(given, project, version_in(file.filename, project))
+        own = whole or self._own_metadata(project, file, python, permission)
+        return corrections.amended(given, project, own)
+
+    def _own_metadata(
+        self, project: str, file: File, python: Sequence[int], permission: Permission | None
+    ) -> Metadata:
         if file.is_wheel:
             record = self.database.get(project, file.sha256 or "") or self._records.get(file.url)
             if record:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from cudaresolve.binaries import wheel
 from cudaresolve.binaries.archive import Archive
 from cudaresolve.catalog.records import Record
@@ -12,10 +14,15 @@ from cudaresolve.metadata import Metadata
 from cudaresolve.progress import Progress
 
 
-def measure(file: File, archive: Archive, progress: Progress) -> Record:
+def measure(
+    file: File,
+    archive: Archive,
+    progress: Progress,
+    copy: Callable[[bytes], None] = lambda chunk: None,
+) -> Record:
     """Read a wheel into a record, and raise `ArchiveError` if its hash is not the stated one."""
     with naming(file), progress.reading(file.filename, archive.size()) as advance:
-        result = wheel.measure(archive, advance)
+        result = wheel.measure(archive, advance, copy)
         if file.sha256 and result.sha256 != file.sha256:
             raise ArchiveError(f"its sha256 is {result.sha256}, but its source says {file.sha256}")
     metadata = Metadata.parse(result.metadata)

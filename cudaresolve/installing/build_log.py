@@ -6,7 +6,7 @@ import os
 import re
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -14,6 +14,7 @@ from typing import IO
 from cudaresolve.compat.package import Package
 from cudaresolve.errors import UnfinishedError
 from cudaresolve.installing import lacks
+from cudaresolve.net.blanking import blanked
 from cudaresolve.progress import Progress
 
 _INTERVAL = 10.0
@@ -26,9 +27,12 @@ _KILLED = re.compile(r"^Killed$|Killed signal terminated|died due to signal 9")
 
 
 class BuildLog:
-    """The log of one package's build. It outlasts the run."""
+    """The log of one package's build. It outlasts the run, so `blank` takes secrets out."""
 
-    def __init__(self, folder: Path, package: Package, progress: Progress):
+    def __init__(
+        self, folder: Path, package: Package, progress: Progress, blank: Callable[[str], str] = str
+    ):
+        self._blank = blank
         self._package, self._progress = package, progress
         prefix = f"{package.name}-{package.version}-"
         try:
@@ -48,8 +52,11 @@ class BuildLog:
             follower = threading.Thread(target=self._follow, args=(reader, ended), daemon=True)
             follower.start()
             try:
-                with self._progress.doing(f"building {self._package}"):
-                    yield file
+                with (
+                    self._progress.doing(f"building {self._package}"),
+                    blanked(file, self._blank) as pipe,
+                ):
+                    yield pipe
             finally:
                 ended.set()
                 follower.join()

@@ -123,12 +123,13 @@ class Builder:
         pin, workspace = step.pin, self._workspace
         assert self._environment.python
         workspace.progress.tell(f"Building {pin.package} for {self._lock.target}")
+        logs, blank = workspace.cache.folder / "logs", workspace.client.credentials.blank
         add_tools = partial(self._add_tools, pin)
         with ExitStack() as stack:
             compilation = Compilation(pin, self._environment.python, workspace, stack)
             while True:
                 variables = self._variables(step)
-                log = BuildLog(workspace.cache.folder / "logs", pin.package, workspace.progress)
+                log = BuildLog(logs, pin.package, workspace.progress, blank)
                 jobs = variables["MAX_JOBS"]
                 workspace.progress.tell(f"  MAX_JOBS is {jobs}, and the log is {log.path}")
                 try:
