@@ -140,11 +140,10 @@ class Order:
                 f"the resolution is {' or '.join(RESOLUTIONS)}, not {self.resolution!r}"
             )
         stated = self.exclude_newer or inputs.exclude_newer
-        own = _cutoff(stated) if stated else None
         pips = _pip_cutoff(inputs.uploaded_prior_to)
         pre = inputs.named["all-releases"] | ({":all:"} if index.pre else set())
         return Policy(
-            min(filter(None, [own, pips]), default=None),
+            _earliest(stated, pips),
             self.strict,
             frozenset(map(normalize, self.cpu_ok)),
             frozenset(map(normalize, [*self.without, *inputs.without])),
@@ -154,6 +153,10 @@ class Order:
             inputs.prefer_binary,
             frozenset(pre),
             frozenset(inputs.named["only-final"]),
+            exclude_newer_for=tuple(
+                (name, _earliest(text, pips)) for name, text in inputs.exclude_newer_for.items()
+            ),
+            lowest=inputs.lowest,
             newest=self.resolution == "newest",
             relax=self.relax,
             runs_builds=self.run_builds,
@@ -235,6 +238,12 @@ def _cutoff(text: str) -> str:
     if len(text) <= len("2026-12-31"):
         return f"{moment.date()}T24"
     return _in_utc(moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc))
+
+
+def _earliest(stated: str | None, pips: str | None) -> str | None:
+    """pip would refuse a file that is newer than its own cut-off, so that one always holds."""
+    own = _cutoff(stated) if stated else None
+    return min(filter(None, [own, pips]), default=None)
 
 
 def _pip_cutoff(text: str | None) -> str | None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from cudaresolve.api.narrowing import gaps, offer_spare_locations
 from cudaresolve.api.order import Order
 from cudaresolve.errors import InputError
 from cudaresolve.formats.inputs import parse_lines
@@ -27,11 +28,12 @@ def make_request(
     names = frozenset(line.name for line in asked)
     others = {name: version for name, version in kept.items() if name not in names}
     # Without a range, a move is meant to go forward, and so takes no other pin back.
-    is_forward = asked and not any(line.requirement.specifier for line in asked)
+    ranges = [line for line in asked if line.requirement.specifier]
+    is_forward = asked and not ranges
     floors = (f"{name}>={version.public}" for name, version in others.items() if is_forward)
     request = Request(
         tuple(inputs.requirements),
-        (*inputs.constraints, *(line for line in asked if line.requirement.specifier)),
+        (*inputs.constraints, *gaps(inputs, host, workspace), *ranges),
         tuple(inputs.overrides),
         order.policy(inputs, workspace.options),
         preferred=others,
@@ -39,6 +41,7 @@ def make_request(
         first=names if kept else frozenset(),
         build_constraints=tuple(inputs.build_constraints),
     )
+    offer_spare_locations(inputs, request, host, workspace)
     every = [*inputs.requirements, *inputs.constraints, *inputs.overrides, *inputs.projects]
     if any(line.requirement.url for line in every):
         return _with_locations(request, inputs, host, workspace)

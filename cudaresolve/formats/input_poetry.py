@@ -2,31 +2,29 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from packaging.markers import Marker
-from packaging.specifiers import SpecifierSet
 
+from cudaresolve.dependencies import reach
 from cudaresolve.errors import InputError
 from cudaresolve.formats import poetry_versions
 from cudaresolve.formats.input_project import (
     Project,
     Table,
-    both,
     changed,
     location,
     part,
     tables,
     with_login,
 )
-from cudaresolve.formats.stated import IndexTie, Inputs, Wanted
+from cudaresolve.formats.markers import both
+from cudaresolve.formats.stated import Alternatives, IndexTie, Inputs, Wanted
 from cudaresolve.index.settings import IndexOptions, default_index, is_public
 from cudaresolve.names import normalize
 from cudaresolve.resolve.request import Line
 
 _PRIORITIES = ("default", "primary", "secondary", "supplemental", "explicit")
-_EXTRA = re.compile(r"""\bextra\s*(==|!=)\s*["']([^"']*)["']""")
 
 
 class Poetry:
@@ -59,27 +57,49 @@ class Poetry:
         self._extras = set(map(normalize, wanted.extras))
         lines = list(self._own(wanted)) if wanted.itself else []
         groups = self._groups()
-        known = dict.fromkeys([*groups, *self._project.groups])
-        defaults = [name for name in known if not groups.get(name, {}).get("optional")]
-        chosen = list(
-            map(normalize, [*wanted.groups, *(defaults if wanted.default_groups else ())])
-        )
-        seen = {"main"}
-        for name in chosen:
-            if name in seen:
-                continue
-            if name not in known:
-                raise self._project.lacks(f"dependency group {name!r}", known)
-            seen.add(name)
-            group = groups.get(name, {})
-            included = part(group, "include-groups", list, self._file)
-            chosen += (normalize(str(other)) for other in included)
-            lines += self._project.group(name) if name in self._project.groups else ()
-            lines += (
-                line for line, _ in self._lines(part(group, "dependencies", dict, self._file))
-            )
+        for name in self._chosen_groups(groups, wanted):
+            if name in self._project.groups:
+                lines += self._project.group(name)
+            stated = part(groups.get(name, {}), "dependencies", dict, self._file)
+            lines += [line for line, _ in self._lines(stated)]
         self._inputs.requirements += lines
         self._add_indexes(lines)
+        self._hold_other_sources(is_strict=True)
+
+    def read_sources(self, extras: Iterable[str]) -> None:
+        """Add just where packages come from, for a folder that a requirements file names."""
+        self._extras = set(map(normalize, extras))
+        self._hold_other_sources(is_strict=False)
+
+    def _chosen_groups(self, groups: dict[str, Table], wanted: Wanted) -> list[str]:
+        known = [*dict.fromkeys([*groups, *self._project.groups])]
+        named = list(map(normalize, wanted.groups))
+        if wanted.default_groups:
+            named += [name for name in known if not groups.get(name, {}).get("optional")]
+
+        def included(name: str) -> list[str]:
+            if name not in (*known, "main"):
+                raise self._project.lacks(f"dependency group {name!r}", known)
+            others = part(groups.get(name, {}), "include-groups", list, self._file)
+            return [normalize(str(other)) for other in others]
+
+        return [name for name in reach(named, included) if name != "main"]
+
+    def _hold_other_sources(self, *, is_strict: bool) -> None:
+        """Poetry locks every group together, so a source holds for whoever requires its project."""
+        inputs = self._inputs
+        placed = {home.name for home in inputs.homes}
+        placed |= {x.name for x in inputs.requirements + inputs.constraints if x.requirement.url}
+        groups = [part(one, "dependencies", dict, self._file) for one in self._groups().values()]
+        for dependencies in (self._main, *groups):
+            entries = [pair for pair in self._entries(dependencies) if pair[0].name not in placed]
+            for line, entry in entries:
+                line = changed(line, marker=self._marker(entry), extras=set())
+                self._tie(line, entry, is_strict=is_strict)
+                if url := location(entry, self._project.folder):
+                    inputs.spare.append(changed(line, url=url))
+                if url or "source" in entry:
+                    placed.add(line.name)
 
     def _groups(self) -> dict[str, Table]:
         stated = part(self._table, "group", dict, self._file)
@@ -108,51 +128,60 @@ class Poetry:
                 raise project.lacks(f"extra {extra!r}", [*extras, *project.extras])
         yield from (line for line, optional in lines if not optional or line.name in named)
 
+    def _entries(self, dependencies: Table) -> Iterator[tuple[Line, Table]]:
+        """Each entry, with a line that has just its name and its extras."""
+        for name, stated in dependencies.items():
+            if name.lower() == "python":
+                continue
+            entries = {"version": stated} if isinstance(stated, str) else stated
+            for entry in tables(entries, name, self._file):
+                extras = ",".join(map(str, part(entry, "extras", list, self._file)))
+                text = f"{name}[{extras}]" if extras else name
+                yield self._project.line(text, self._project.number_of_key(name)), entry
+
     def _lines(self, dependencies: Table) -> Iterator[tuple[Line, bool]]:
         """Each line, and whether it is optional."""
-        for name, stated in dependencies.items():
-            if name.lower() != "python":
-                entries = {"version": stated} if isinstance(stated, str) else stated
-                for entry in tables(entries, name, self._file):
-                    yield self._line(name, entry), entry.get("optional") is True
+        for line, entry in self._entries(dependencies):
+            yield self._completed(line, entry), entry.get("optional") is True
 
-    def _line(self, name: str, entry: Table) -> Line:
-        project, inputs = self._project, self._inputs
-        extras = ",".join(map(str, part(entry, "extras", list, self._file)))
-        line = project.line(f"{name}[{extras}]" if extras else name, project.number_of_key(name))
+    def _completed(self, line: Line, entry: Table) -> Line:
+        inputs, url = self._inputs, location(entry, self._project.folder)
         try:
-            ranges = poetry_versions.ranges(str(entry.get("version", "*")))
-            marker = self._marker(entry)
+            ranges = poetry_versions.ranges("*" if url else str(entry.get("version", "*")))
+            specifier = poetry_versions.span(ranges)
         except ValueError:
-            raise InputError(f"{line.origin}: the versions of {name} cannot be read") from None
+            raise InputError(f"{line.origin}: the versions of {line.name} cannot be read") from None
+        line = changed(line, specifier=specifier, url=url, marker=self._marker(entry))
         if len(ranges) > 1:
-            raise InputError(
-                f"{line.origin}: alternatives in the versions of {name} are not supported",
-                hints=["write one range, with != for what it leaves out"],
-            )
-        url = location(entry, project.folder, self._file)
+            inputs.alternatives.append(Alternatives(line, tuple(map(str, ranges))))
         if url and entry.get("develop"):
             inputs.editable.add(url)
         if entry.get("allow-prereleases"):
             inputs.restrict("all-releases", line.name)
-        if source := part(entry, "source", str, self._file).lower():
-            known = {"pypi": default_index()} | {key: url for key, url, _ in self._sources()}
-            if source not in known:
-                raise InputError(f"{line.origin}: there is no source named {entry['source']!r}")
-            inputs.homes.append(IndexTie(line.name, known[source], marker, self._file))
-        return changed(line, specifier=SpecifierSet() if url else ranges[0], url=url, marker=marker)
+        self._tie(line, entry, is_strict=True)
+        return line
+
+    def _tie(self, line: Line, entry: Table, *, is_strict: bool) -> None:
+        source = part(entry, "source", str, self._file).lower()
+        if not source:
+            return
+        known = {"pypi": default_index()} | {key: url for key, url, _ in self._sources()}
+        if source not in known:
+            raise InputError(f"{line.origin}: there is no source named {entry['source']!r}")
+        tie = IndexTie(line.name, known[source], line.requirement.marker, self._file, is_strict)
+        self._inputs.homes.append(tie)
 
     def _marker(self, entry: Table) -> Marker | None:
-        python = poetry_versions.python_marker(str(entry.get("python", "*")))
-        platform = f"sys_platform == '{entry['platform']}'" if "platform" in entry else ""
-        # Poetry lets a marker name the extras that are chosen, and a target's markers have none.
-        own = _EXTRA.sub(self._settled, str(entry.get("markers", "")))
-        first, second, third = map(self._project.marker, (own, python, platform))
-        return both(both(first, second), third)
-
-    def _settled(self, test: re.Match[str]) -> str:
-        is_true = (normalize(test[2]) in self._extras) == (test[1] == "==")
-        return f"python_version {'>' if is_true else '<'} '0'"
+        try:
+            python = poetry_versions.python_marker(str(entry.get("python", "*")))
+        except ValueError:
+            text = f"{self._file}: {entry['python']!r} is not a range of Pythons"
+            raise InputError(text) from None
+        platform = poetry_versions.platform_marker(str(entry.get("platform", "*")))
+        marker = None
+        for condition in (entry.get("markers"), python, platform):
+            marker = both(marker, self._project.marker(condition, self._extras))
+        return marker
 
     def _sources(self) -> Iterator[tuple[str, str, str]]:
         """The name, URL and priority of each source."""
@@ -167,21 +196,27 @@ class Poetry:
             url = with_login(url, "POETRY_HTTP_BASIC", name) if url else default_index()
             yield name.lower(), url, priority
 
+    def _urls(self, *priorities: str) -> list[str]:
+        sources = list(self._sources())
+        return [url for wanted in priorities for _, url, priority in sources if priority == wanted]
+
     def _add_indexes(self, lines: list[Line]) -> None:
-        urls = {p: [url for _, url, own in self._sources() if own == p] for p in _PRIORITIES}
-        main = [*urls["default"], *urls["primary"]] or [default_index()]
-        searched, last = [*main, *urls["secondary"]], urls["supplemental"]
+        main = self._urls("default", "primary") or [default_index()]
+        searched, last = [*main, *self._urls("secondary")], self._urls("supplemental")
         options = IndexOptions(
-            None if is_public(main[0]) else main[0],
-            (*searched, *last) if last else tuple(searched[1:]),
+            index_url=None if is_public(main[0]) else main[0],
+            # A supplemental source has only what the others lack, so the first match counts.
+            extra_index_urls=(*searched, *last) if last else tuple(searched[1:]),
             first_match=bool(last),
         )
-        self._inputs.index = self._inputs.index.over(options)
+        self._inputs.index = self._inputs.index.over(options.set_by(self._file))
         if len(last) == 1 and all(map(is_public, searched)):
-            # The public index takes no local version, so Poetry goes on to the next source.
-            tied = {home.name for home in self._inputs.homes}
-            self._inputs.homes += (
-                IndexTie(line.name, last[0], line.requirement.marker, self._file)
-                for line in lines
-                if "+" in str(line.requirement.specifier) and line.name not in tied
-            )
+            self._tie_local_versions(lines, last[0])
+
+    def _tie_local_versions(self, lines: list[Line], url: str) -> None:
+        """The public index takes no local version, so Poetry goes on to the next source."""
+        tied = {home.name for home in self._inputs.homes}
+        for line in lines:
+            if "+" in str(line.requirement.specifier) and line.name not in tied:
+                tie = IndexTie(line.name, url, line.requirement.marker, self._file)
+                self._inputs.homes.append(tie)

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from copy import copy
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,17 +19,14 @@ from cudaresolve.errors import InputError
 from cudaresolve.files import read_text
 from cudaresolve.formats import uv_marks
 from cudaresolve.formats.input_lines import checked
+from cudaresolve.formats.markers import both, settled
 from cudaresolve.names import normalize
 from cudaresolve.net.credentials import bare
 from cudaresolve.resolve.request import Line
 
 Table = dict[str, Any]
+_STRING = re.compile(r'"((?:[^"\\]|\\.)*)"' + r"|'([^']*)'")
 _KINDS = {dict: "a table", list: "a list", str: "a string", bool: "true or false"}
-
-
-def both(one: Marker | None, other: Marker | None) -> Marker | None:
-    """The marker that holds where these two do."""
-    return Marker(f"({one}) and ({other})") if one and other else one or other
 
 
 def changed(line: Line, **fields: Any) -> Line:
@@ -54,7 +52,7 @@ def tables(value: object, key: str, file: str) -> list[Table]:
     return found
 
 
-def location(source: Table, folder: Path, file: str) -> str | None:
+def location(source: Table, folder: Path) -> str | None:
     """The URL of a source that names a repository, a file or a folder, as uv and Poetry do."""
     text = {key: value for key, value in source.items() if isinstance(value, str)}
     inner = f"#subdirectory={text['subdirectory']}" if "subdirectory" in text else ""
@@ -63,8 +61,6 @@ def location(source: Table, folder: Path, file: str) -> str | None:
         ref = text.get("rev") or text.get("tag") or text.get("branch")
         return f"git+{address}" + (f"@{ref}" if ref else "") + inner
     if path := text.get("path") or text.get("file"):
-        if not os.path.exists(folder / path):
-            raise InputError(f"{file}: the path {path} does not exist")
         return Path(os.path.abspath(folder / path)).as_uri() + inner
     return text["url"] + inner if "url" in text else None
 
@@ -126,9 +122,30 @@ class Project:
 
     def requirements(self, extras: Iterable[str]) -> Iterator[Line]:
         """The project's own lines, and those of these extras."""
-        yield from self._lines(self._part(self.table, "dependencies", list), ())
+        extras = list(extras)
+        lines = list(self._lines(self._part(self.table, "dependencies", list), ()))
         for extra in extras:
-            yield from self._extra(extra, ())
+            lines += self._extra(extra, ())
+        reached = self.reached(extras)
+        return (self.with_extras(line, reached) for line in lines)
+
+    def with_extras(self, line: Line, extras: Iterable[str]) -> Line:
+        """A line as it stands where these extras of the project are chosen."""
+        marker = line.requirement.marker and settled(line.requirement.marker, extras)
+        return line if marker is line.requirement.marker else changed(line, marker=marker)
+
+    def reached(self, extras: Iterable[str], groups: Iterable[str] = ()) -> tuple[str, ...]:
+        """These extras, with those that they or these groups gather by naming the project."""
+
+        def gathered(items: Iterable[object]) -> Iterator[str]:
+            for line in (self.line(item) for item in items if isinstance(item, str)):
+                if line.name == self.name and not line.requirement.marker:
+                    yield from sorted(map(normalize, line.requirement.extras))
+
+        starts = list(map(normalize, extras))
+        for group in groups:
+            starts += gathered(self.groups.get(group, ()))
+        return tuple(reach(starts, lambda extra: gathered(self.extras.get(extra, ()))))
 
     def group(self, name: str) -> Iterator[Line]:
         """The lines of a dependency group. Each group that it includes is read once."""
@@ -179,12 +196,13 @@ class Project:
                 f"{where}: {bare(repr(text))} is not a requirement", details=details
             ) from None
 
-    def marker(self, text: object) -> Marker | None:
-        """One of its markers, which may be missing."""
+    def marker(self, text: object, extras: Iterable[str] = ()) -> Marker | None:
+        """One of its markers, which may be missing, where these extras are chosen."""
         try:
-            return checked(Requirement(f"any; {text}")).marker if text else None
+            marker = checked(Requirement(f"any; {text}")).marker if text else None
         except ValueError:
             raise InputError(f"{self.file}: {text!r} is not a marker") from None
+        return marker and settled(marker, extras)
 
     def number_of_key(self, key: str) -> int | None:
         """The first line that sets a key of this name."""
@@ -206,7 +224,13 @@ class Project:
 
     def _number(self, text: str) -> int | None:
         """TOML's parser keeps no positions, so look for the text."""
-        quoted = (f'"{text}"', f"'{text}'")
-        return next(
-            (n for n, row in enumerate(self._rows, 1) if any(q in row for q in quoted)), None
-        )
+        return self._first_rows.get(text)
+
+    @cached_property
+    def _first_rows(self) -> dict[str, int]:
+        """For each string in the file, the first line that holds it."""
+        found: dict[str, int] = {}
+        for number, row in enumerate(self._rows, 1):
+            for double, single in _STRING.findall(row):
+                found.setdefault(double.replace('\\"', '"') or single, number)
+        return found

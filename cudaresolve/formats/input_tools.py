@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from pathlib import Path
+
 from cudaresolve.errors import InputError
 from cudaresolve.formats.input_poetry import Poetry
 from cudaresolve.formats.input_project import Project, part
 from cudaresolve.formats.input_uv import Uv
 from cudaresolve.formats.project_python import ProjectPython
 from cudaresolve.formats.stated import Inputs, Wanted
-from cudaresolve.formats.uv_workspace import root_of
+from cudaresolve.formats.uv_workspace import project_in, root_of
 
 
 def read_project(inputs: Inputs, name: str, wanted: Wanted, as_uv: bool) -> bool:
@@ -18,11 +21,7 @@ def read_project(inputs: Inputs, name: str, wanted: Wanted, as_uv: bool) -> bool
     if wanted.itself and not inputs.python.file:
         inputs.python = python_of(project)
     is_uv = as_uv or root is not project or _shows_uv(project)
-    # A project that has moved to another tool may have left Poetry's tables behind.
-    backend = part(project.document, "build-system", dict, name).get("build-backend", "poetry")
-    has_moved = project.is_static and (is_uv or "poetry" not in str(backend))
-    is_poetry = project.tool("poetry") and not has_moved
-    if is_poetry and (poetry := Poetry(project, inputs)).states_requirements:
+    if _is_poetrys(project, is_uv) and (poetry := Poetry(project, inputs)).states_requirements:
         poetry.read(wanted)
         return True
     is_workspace = "workspace" in project.tool("uv") and not project.table
@@ -40,6 +39,27 @@ def read_project(inputs: Inputs, name: str, wanted: Wanted, as_uv: bool) -> bool
     for group in wanted.groups:
         inputs.requirements += project.group(group)
     return is_whole
+
+
+def read_sources(inputs: Inputs, folder: Path, extras: Iterable[str]) -> None:
+    """Add the sources that a folder's project gives its requirements. Its wheel would not say."""
+    project = project_in(folder)
+    if not project:
+        return
+    root = root_of(project)
+    is_uv = root is not project or _shows_uv(project)
+    if _is_poetrys(project, is_uv):
+        Poetry(project, inputs).read_sources(extras)
+    elif is_uv:
+        Uv(project, root, inputs).read_sources(extras)
+
+
+def _is_poetrys(project: Project, is_uv: bool) -> bool:
+    # A project that has moved to another tool may have left Poetry's tables behind.
+    system = part(project.document, "build-system", dict, project.file)
+    backend = str(system.get("build-backend", "poetry"))
+    has_moved = project.is_static and (is_uv or "poetry" not in backend)
+    return bool(project.tool("poetry")) and not has_moved
 
 
 def python_of(project: Project) -> ProjectPython:

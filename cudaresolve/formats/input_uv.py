@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
+from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
 from cudaresolve.errors import InputError
-from cudaresolve.formats.input_project import Project, Table, both, changed, location, part, tables
+from cudaresolve.formats import uv_settings
+from cudaresolve.formats.input_project import Project, Table, changed, location, part, tables
+from cudaresolve.formats.markers import both
 from cudaresolve.formats.stated import IndexTie, Inputs, Wanted
-from cudaresolve.formats.uv_settings import Layer, UvSettings, indexes
+from cudaresolve.formats.uv_settings import UvSettings
 from cudaresolve.formats.uv_workspace import members, project_in, root_of
+from cudaresolve.index.corrections import amended
+from cudaresolve.index.settings import IndexOptions
+from cudaresolve.metadata import Metadata
 from cudaresolve.names import normalize
 from cudaresolve.net.remote import local_path
 from cudaresolve.resolve.request import Line
@@ -18,17 +25,26 @@ from cudaresolve.resolve.request import Line
 _KINDS = ("index", "git", "path", "url", "workspace")
 
 
+class _Source(NamedTuple):
+    """One entry of [tool.uv.sources]."""
+
+    table: Table
+    owner: Project
+    """The project whose file states it."""
+    marker: Marker | None = None
+
+
 def conflicts(project: Project) -> list[set[tuple[str, str]]]:
     """Each set of a project's extras and groups of which uv installs only one."""
-    return [
-        {
-            (kind, normalize(str(item[kind])))
-            for item in tables(items, "conflicts", project.file)
-            for kind in ("extra", "group")
-            if kind in item and normalize(str(item.get("package", project.name))) == project.name
-        }
-        for items in part(project.tool("uv"), "conflicts", list, project.file)
-    ]
+    found = []
+    for items in part(project.tool("uv"), "conflicts", list, project.file):
+        rivals = set()
+        for item in tables(items, "conflicts", project.file):
+            if normalize(str(item.get("package", project.name))) == project.name:
+                kinds = item.keys() & {"extra", "group"}
+                rivals |= {(kind, normalize(str(item[kind]))) for kind in kinds}
+        found.append(rivals)
+    return found
 
 
 class Uv:
@@ -41,6 +57,7 @@ class Uv:
         self._settings = UvSettings(root)
         self._members = members(root)
         self._followed: set[tuple[str, Wanted]] = set()
+        self._tables: dict[str, dict[str, list[_Source]]] = {}
 
     def read(self, wanted: Wanted) -> None:
         """Add what `uv sync` would install, given these extras and groups."""
@@ -48,25 +65,25 @@ class Uv:
         self._settings.apply(inputs)
         defaults = self._default_groups() if wanted.default_groups else []
         groups = tuple(dict.fromkeys(map(normalize, [*wanted.groups, *defaults])))
-        wanted = wanted._replace(extras=tuple(map(normalize, wanted.extras)), groups=groups)
+        wanted = wanted._replace(extras=project.reached(wanted.extras, groups), groups=groups)
         self._check_conflicts(wanted)
-        overrides = self._listed("override-dependencies")
+        overrides = self._listed("override-dependencies", wanted)
         inputs.overrides += overrides
-        inputs.constraints += self._listed("constraint-dependencies")
-        inputs.build_constraints += self._listed("build-constraint-dependencies")
-        inputs.without.update(line.name for line in self._listed("exclude-dependencies"))
+        inputs.constraints += self._listed("constraint-dependencies", wanted)
+        inputs.build_constraints += self._listed("build-constraint-dependencies", wanted)
+        inputs.without.update(root.line(name).name for name in self._texts("exclude-dependencies"))
         lines = self._lines(project, wanted)
         if wanted.itself and not project.table:
             for member in self._members.values():
                 lines += self._local(root.line(member.name), member.folder.as_uri(), True)
-        for line in (line for line in lines if line.name not in inputs.without):
-            # uv's overrides replace the project's own lines too.
-            if not line.requirement.url and any(line.name == other.name for other in overrides):
-                own = (other for other in overrides if other.name == line.name)
-                inputs.requirements += (_overridden(line, other) for other in own)
-            else:
-                inputs.requirements.append(line)
-        self._keep_local()
+        for line in lines:
+            if line.name not in inputs.without:
+                inputs.requirements += _overridden(line, overrides)
+        self._hold_other_sources(wanted, is_strict=True)
+
+    def read_sources(self, extras: Iterable[str]) -> None:
+        """Add just where packages come from, for a folder that a requirements file names."""
+        self._hold_other_sources(Wanted(self._project.reached(extras)), is_strict=False)
 
     def _default_groups(self) -> list[str]:
         project = self._project
@@ -82,17 +99,20 @@ class Uv:
                 names = " and ".join(f"the {kind} {name}" for kind, name in clash)
                 raise InputError(f"{self._project.file} declares that {names} conflict")
 
-    def _listed(self, key: str) -> list[Line]:
+    def _texts(self, key: str) -> list[object]:
+        """The items of one of the root's lists, without the tables that are for one package."""
+        items = part(self._root.tool("uv"), key, list, self._root.file)
+        return [item for item in items if not isinstance(item, dict)]
+
+    def _listed(self, key: str, wanted: Wanted) -> list[Line]:
         root = self._root
-        texts = part(root.tool("uv"), key, list, root.file)
-        if not all(isinstance(text, str) for text in texts):
-            raise InputError(f"{root.file}: a table in {key} is not supported")
-        return list(self._sourced(root, map(root.line, texts), Wanted()))
+        lines = (root.with_extras(root.line(text), wanted.extras) for text in self._texts(key))
+        return list(self._sourced(root, lines, wanted))
 
     def _lines(self, project: Project, wanted: Wanted) -> list[Line]:
         lines: list[Line] = []
         if project.is_static and wanted.itself:
-            lines += project.requirements(wanted.extras)
+            lines += self._corrected(project, list(project.requirements(wanted.extras)))
         elif wanted.itself and project.table:
             # Only a build tells what it requires, so each of its sources may be needed.
             named = map(project.line, self._sources(project))
@@ -101,103 +121,123 @@ class Uv:
             lines += project.group(group)
         return list(self._sourced(project, lines, wanted))
 
-    def _keep_local(self) -> None:
-        """uv locks a workspace as a whole, so a source also holds where others need its project."""
-        placed = {
-            line.name
-            for line in self._inputs.requirements + self._inputs.constraints
-            if line.requirement.url
-        }
-        tied = {home.name for home in self._inputs.homes}
-        for project in {self._project.name: self._project, **self._members}.values():
-            for line in (line for line in project.declared() if line.name not in tied | placed):
-                for source, owner in self._chosen(project, line.name, Wanted()):
-                    if "index" in source:
-                        self._tie(line._replace(file=project.file), source, owner, project, False)
-                    elif "path" in source and (owner.folder / str(source["path"])).is_dir():
-                        self._offer(project_in(owner.folder / source["path"]), placed)
+    def _corrected(self, project: Project, lines: list[Line]) -> list[Line]:
+        """A project's own lines, under the overrides and exclusions that are for that project."""
+        own = {str(line.requirement): line for line in lines}
+        version = str(project.table.get("version", "0"))
+        metadata = Metadata(project.name, version, None, tuple(own), ())
+        texts = amended(self._inputs.index.corrections, project.name, metadata).requires
+        return [own.get(text) or project.line(text) for text in texts]
+
+    def _hold_other_sources(self, wanted: Wanted, *, is_strict: bool) -> None:
+        """A source holds for its project even where only another package requires that.
+
+        Otherwise a stranger's project of the same name would be taken in its place.
+        """
+        inputs = self._inputs
+        every = [*inputs.requirements, *inputs.constraints, *inputs.overrides]
+        placed = {self._project.name, *(line.name for line in every if line.requirement.url)}
         for member in self._members.values():
-            self._offer(member, placed)
+            if member.name not in placed:
+                self._offer(member.line(member.name), member.folder.as_uri(), member)
+        placed |= self._members.keys() | {home.name for home in inputs.homes}
+        for project in {self._project.name: self._project, **self._members}.values():
+            declared = {line.name for line in project.declared()}
+            for name in self._sources(project).keys() - placed:
+                chosen = self._chosen(project, name, wanted if project is self._project else None)
+                for source in chosen:
+                    # uv itself passes over the source of a project that no line names.
+                    self._hold(project.line(name), source, project, is_strict and name in declared)
 
-    def _offer(self, project: Project | None, placed: set[str]) -> None:
-        """Make a folder the only release of its project, where that takes no build."""
-        if not project or project.name in {*placed, self._project.name}:
+    def _hold(self, line: Line, source: _Source, user: Project, is_strict: bool) -> None:
+        if "index" in source.table:
+            self._tie(line, source, user, is_strict)
+        elif url := location(source.table, source.owner.folder):
+            inner = project_in(local_path(url)) if url.startswith("file:") else None
+            self._offer(changed(line, marker=source.marker), url, inner)
+
+    def _offer(self, line: Line, url: str, project: Project | None) -> None:
+        """Make a location the only release of its project, in case that is needed."""
+        if project and _is_virtual(project):
             return
-        if project.is_static and "version" in project.table and not _is_virtual(project):
-            placed.add(project.name)
-            line = changed(project.line(project.name), url=project.folder.as_uri())
-            self._inputs.constraints.append(line)
+        is_free = project and project.is_static and "version" in project.table
+        # Any other takes a download or a build to read, which has to wait until it is needed.
+        lines = self._inputs.constraints if is_free else self._inputs.spare
+        if not any(other.name == line.name and other.requirement.url == url for other in lines):
+            lines.append(changed(line, url=url))
 
-    def _sources(self, project: Project) -> dict[str, tuple[list[Table], Project]]:
-        """By project: its sources and the file that states them. A member inherits its root's."""
-        return {
-            normalize(name): (tables(stated, f"the source of {name}", owner.file), owner)
-            for owner in (
-                self._root if project.name in self._members else root_of(project),
-                project,
-            )
-            for name, stated in part(owner.tool("uv"), "sources", dict, owner.file).items()
-        }
+    def _sources(self, project: Project) -> dict[str, list[_Source]]:
+        """By the name of their package. A member inherits its root's."""
+        if project.file not in self._tables:
+            found = self._tables[project.file] = {}
+            root = self._root if project.name in self._members else root_of(project)
+            for owner in (root, project):
+                for name, stated in part(owner.tool("uv"), "sources", dict, owner.file).items():
+                    entries = tables(stated, f"the source of {name}", owner.file)
+                    found[normalize(name)] = [_Source(entry, owner) for entry in entries]
+        return self._tables[project.file]
 
-    def _chosen(self, project: Project, name: str, wanted: Wanted) -> list[tuple[Table, Project]]:
-        sources, owner = self._sources(project).get(name, ([], project))
-        for source in sources:
-            if sum(kind in source for kind in _KINDS) != 1:
+    def _chosen(self, project: Project, name: str, wanted: Wanted | None) -> list[_Source]:
+        """The sources of a package that hold with these extras and groups."""
+        if self._settings.ignores_source(name):
+            return []
+        extras, groups = (wanted.extras, wanted.groups) if wanted else ((), ())
+        chosen = []
+        for table, owner, _ in self._sources(project).get(name, []):
+            if sum(kind in table for kind in _KINDS) != 1:
                 text = f"the source of {name} needs exactly one of {', '.join(_KINDS)}"
                 raise InputError(f"{owner.file}: {text}")
-        return [
-            (source, owner)
-            for source in sources
-            if not self._settings.ignores_source(name)
-            and ("extra" not in source or normalize(str(source["extra"])) in wanted.extras)
-            and ("group" not in source or normalize(str(source["group"])) in wanted.groups)
-        ]
+            if "extra" in table and normalize(str(table["extra"])) not in extras:
+                continue
+            if "group" in table and normalize(str(table["group"])) not in groups:
+                continue
+            chosen.append(_Source(table, owner, owner.marker(table.get("marker"), extras)))
+        return chosen
 
     def _sourced(self, project: Project, lines: Iterable[Line], wanted: Wanted) -> Iterator[Line]:
         """The lines, each with the location that its source gives it."""
         for line in lines:
             sources = self._chosen(project, line.name, wanted)
             if not sources and line.name in self._members and not line.requirement.url:
-                sources = [({"workspace": True}, self._root)]
+                sources = [_Source({"workspace": True}, self._root)]
             is_covered = False
-            for source, owner in sources:
-                if "index" in source:
-                    self._tie(line, source, owner, project, True)
+            for source in sources:
+                if "index" in source.table:
+                    self._tie(line, source, project, is_strict=True)
                     continue
-                marker = owner.marker(source.get("marker"))
-                is_covered |= not marker
-                narrowed = changed(line, marker=both(line.requirement.marker, marker))
-                yield from self._located(narrowed, source, owner)
+                is_covered |= not source.marker
+                narrowed = changed(line, marker=both(line.requirement.marker, source.marker))
+                yield from self._located(narrowed, source)
             if not is_covered:
                 yield line
 
-    def _tie(
-        self, line: Line, source: Table, owner: Project, user: Project, is_needed: bool
-    ) -> None:
-        layers = (Layer(one.tool("uv"), one.file) for one in (owner, user, self._root))
-        named = (index for layer in layers for index in indexes(layer))
-        if not (index := next((i for i in named if i.name == source["index"]), None)):
-            text = f"the source of {line.name} is the index {source['index']!r}, which is not there"
-            raise InputError(f"{owner.file}: {text}")
-        if not index.is_flat:
-            marker = both(line.requirement.marker, owner.marker(source.get("marker")))
-            self._inputs.homes.append(IndexTie(line.name, index.url, marker, owner.file))
-        elif is_needed:
-            raise InputError(
-                f"{owner.file}: tying {line.name} to the flat index {index.name} is not supported",
-                hints=["give the wheel's address as its source: { url = ... }"],
-            )
+    def _tie(self, line: Line, source: _Source, user: Project, is_strict: bool) -> None:
+        inputs, name, file = self._inputs, source.table["index"], source.owner.file
+        index = self._settings.index_named(name, source.owner, user, self._root)
+        if not index and not is_strict:
+            return
+        if not index:
+            text = f"the source of {line.name} is the index {name!r}, which is not there"
+            raise InputError(f"{file}: {text}")
+        marker = both(line.requirement.marker, source.marker)
+        inputs.homes.append(IndexTie(line.name, index.url, marker, file, is_strict))
+        inputs.index = inputs.index.over(IndexOptions(traits=(index.traits,)))
+        if index.exclude_newer is not None:
+            own = uv_settings.cutoff(index.exclude_newer, file)
+            inputs.exclude_newer_for.setdefault(line.name, own)
 
-    def _located(self, line: Line, source: Table, owner: Project) -> list[Line]:
-        if "workspace" not in source:
-            if not (url := location(source, owner.folder, owner.file)):
-                raise InputError(f"{owner.file}: the source of {line.name} must be a string")
-            is_editable = source.get("editable") is True
-        elif member := self._members.get(line.name) or members(root_of(owner)).get(line.name):
-            url, is_editable = member.folder.as_uri(), source.get("editable") is not False
-        else:
-            raise InputError(f"{owner.file}: {line.name} is not a member of the workspace")
-        return self._local(line, url, is_editable, source.get("package"))
+    def _located(self, line: Line, source: _Source) -> list[Line]:
+        table, owner, _ = source
+        if "workspace" in table:
+            member = self._members.get(line.name) or members(root_of(owner)).get(line.name)
+            if not member:
+                raise InputError(f"{owner.file}: {line.name} is not a member of the workspace")
+            is_editable = table.get("editable") is not False
+            return self._local(line, member.folder.as_uri(), is_editable, table.get("package"))
+        url = location(table, owner.folder)
+        if not url:
+            raise InputError(f"{owner.file}: the source of {line.name} must be a string")
+        return self._local(line, url, table.get("editable") is True, table.get("package"))
 
     def _local(
         self, line: Line, url: str, is_editable: bool, is_package: object = None
@@ -206,31 +246,43 @@ class Uv:
         if is_editable:
             self._inputs.editable.add(url)
         located = [changed(line, url=url, specifier=SpecifierSet())]
-        if not (url.startswith("file:") and (inner := project_in(local_path(url)))):
+        inner = project_in(local_path(url)) if url.startswith("file:") else None
+        if not inner:
             return located
         is_virtual = is_package is False or (is_package is None and _is_virtual(inner))
-        extras = sorted(inner.extras.keys() & set(map(normalize, line.requirement.extras)))
-        key = (f"{url} {line.requirement.marker}", Wanted(tuple(extras)))
-        if key in self._followed:
-            return [] if is_virtual else located
-        self._followed.add(key)
-        lines = [
-            changed(one, marker=both(one.requirement.marker, line.requirement.marker))
-            for one in self._lines(inner, key[1])
-        ]
+        lines = self._needs_of(inner, line)
         if is_virtual:
             return lines
-        if virtual := next((one for one in lines if one.file != inner.file), None):
-            text = f"{inner.file} is a package that requires {virtual.file}, which is none"
-            raise InputError(text, hints=["set package = true in the latter's [tool.uv]"])
-        self._inputs.constraints += (changed(x, extras=set()) for x in lines if x.requirement.url)
+        # The package's own metadata gives its requirements, but not where they come from.
+        for one in lines:
+            if one.file != inner.file:
+                text = f"{inner.file} is a package that requires {one.file}, which is none"
+                raise InputError(text, hints=["set package = true in the latter's [tool.uv]"])
+            if one.requirement.url:
+                self._inputs.constraints.append(changed(one, extras=set()))
         return located
+
+    def _needs_of(self, inner: Project, line: Line) -> list[Line]:
+        """What a local project requires where `line` asks for it, unless that has been read."""
+        marker = line.requirement.marker
+        extras = sorted(inner.extras.keys() & set(map(normalize, line.requirement.extras)))
+        wanted = Wanted(inner.reached(extras))
+        key = (f"{inner.folder} {marker}", wanted)
+        if key in self._followed:
+            return []
+        self._followed.add(key)
+        lines = self._lines(inner, wanted)
+        return [changed(one, marker=both(one.requirement.marker, marker)) for one in lines]
 
 
 def _is_virtual(project: Project) -> bool:
     return project.tool("uv").get("package") is False
 
 
-def _overridden(line: Line, override: Line) -> Line:
-    marker = both(line.requirement.marker, override.requirement.marker)
-    return changed(override, marker=marker)
+def _overridden(line: Line, overrides: list[Line]) -> list[Line]:
+    """uv's overrides replace the project's own lines too."""
+    own = [override for override in overrides if override.name == line.name]
+    if line.requirement.url or not own:
+        return [line]
+    marker = line.requirement.marker
+    return [changed(one, marker=both(marker, one.requirement.marker)) for one in own]

@@ -67,14 +67,13 @@ def read_inputs(
     if extras and not projects:
         raise InputError("--extra needs a pyproject.toml among the input files")
     reader = _Reader(inputs, fetch)
-    groups_of: dict[str, list[str]] = {}
-    for group in groups:
-        path, _, name = group.rpartition(":")
-        groups_of.setdefault(path or [*projects, "pyproject.toml"][0], []).append(name)
+    groups_of = _by_file(groups, usual=[*projects, "pyproject.toml"][0])
     for file in files:
         if isinstance(file, Section):
             # conda runs pip in the folder of the environment's file.
-            _Reader(inputs, fetch, os.path.dirname(file.file)).take(file, inputs.requirements)
+            beside = _Reader(inputs, fetch, os.path.dirname(file.file))
+            beside.take(file, inputs.requirements)
+            reader.folders += beside.folders
         elif file in projects:
             inputs.files.add(os.path.realpath(file))
             wanted = Wanted(extras, groups_of.pop(file, ()), default_groups)
@@ -82,21 +81,36 @@ def read_inputs(
         else:
             reader.read(file, inputs.requirements)
     for path, chosen in groups_of.items():
-        _read_project(inputs, path, Wanted((), chosen, False, False), as_uv)
-    for listed, lines in ((constraints, inputs.constraints), (overrides, inputs.overrides)):
-        for name in listed:
-            reader.read(name, lines)
-    for key, lines in (
-        ("constraint", inputs.constraints),
-        ("build-constraint", inputs.build_constraints),
-    ):
-        configured: list[Line] = []
-        for name in pip.get(key, "").split():
-            reader.read(name, configured)
-        lines += (line._replace(is_fixed=True) for line in configured)
+        _read_project(inputs, path, Wanted((), chosen, default_groups=False, itself=False), as_uv)
+    for name in constraints:
+        reader.read(name, inputs.constraints)
+    for name in overrides:
+        reader.read(name, inputs.overrides)
+    inputs.constraints += reader.configured(pip.get("constraint", ""))
+    inputs.build_constraints += reader.configured(pip.get("build-constraint", ""))
+    for line in reader.folders:
+        _read_sources(inputs, line)
     if names and not (inputs.requirements or inputs.projects):
         inputs.warnings.append(f"there is no requirement in {', '.join(map(_shown, names))}")
     return inputs
+
+
+def _by_file(groups: Sequence[str], usual: str) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for group in groups:
+        path, _, name = group.rpartition(":")
+        found.setdefault(path or usual, []).append(name)
+    return found
+
+
+def _read_sources(inputs: Inputs, line: Line) -> None:
+    """A folder's own project may say where its requirements come from."""
+    folder = local_path(line.requirement.url or "")
+    project = os.path.realpath(folder / "pyproject.toml")
+    if os.path.isfile(project) and project not in inputs.files:
+        from cudaresolve.formats.input_tools import read_sources
+
+        read_sources(inputs, folder, line.requirement.extras)
 
 
 def read_section(inputs: Inputs, section: Section, fetch: Fetch | None) -> None:
@@ -151,6 +165,16 @@ class _Reader:
         self._root = root
         self._open: list[str] = []
         self._count = 0
+        self.folders: list[Line] = []
+        """The requirements that are paths on this machine."""
+
+    def configured(self, names: str) -> list[Line]:
+        """The lines of the files that one of pip's settings names."""
+        lines: list[Line] = []
+        for name in names.split():
+            self.read(name, lines)
+        # The address of such a file may hold a token.
+        return [line._replace(file=masked(line.file), is_fixed=True) for line in lines]
 
     def _load(self, name: str) -> bytes:
         if name == "-":
@@ -205,6 +229,8 @@ class _Reader:
             if not line.name and into is not self._inputs.requirements:
                 raise ValueError("a constraint or an override needs a name: NAME @ URL")
             into.append(line)
+            if (line.requirement.url or "").startswith("file:"):
+                self.folders.append(line)
         where = f"{_shown(name)}:{number}"
         for option, value in options:
             if option == "find-links" and "://" not in value:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -11,11 +10,9 @@ from packaging.markers import Marker
 from packaging.version import InvalidVersion, Version
 
 from cudaresolve.dependencies import decidable
+from cudaresolve.formats.markers import settled
 from cudaresolve.index.files import File
 from cudaresolve.index.settings import IndexOptions
-from cudaresolve.names import normalize
-
-_EXTRA_TEST = re.compile(r'\bextra (==|!=) "([^"]*)"')
 
 
 def parse_version(text: str | None) -> Version | None:
@@ -60,16 +57,11 @@ class Installation:
 
     def allows(self, marker: Marker | None, extras: Collection[str] = ()) -> bool:
         """uv and Poetry test `extra` against every active extra at once."""
-
-        def settle(test: re.Match[str]) -> str:
-            active = normalize(test[2]) in {*self.extras, *extras}
-            return f'python_version {">=" if active == (test[1] == "==") else "<"} "0"'
-
         if marker is None:
             return True
         sets = {"extras": self.extras, "dependency_groups": self.groups}
-        settled = decidable(Marker(_EXTRA_TEST.sub(settle, str(marker))))
-        return settled.evaluate({**self.markers, **sets}, "lock_file")
+        answered = decidable(settled(marker, {*self.extras, *extras}))
+        return answered.evaluate({**self.markers, **sets}, "lock_file")
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,13 @@ from cudaresolve.compat import rules
 from cudaresolve.dependencies import reach
 from cudaresolve.errors import IncompatibleError, InputError
 from cudaresolve.files import read_toml
+from cudaresolve.formats.input_project import Project
 from cudaresolve.formats.locked import Installation, LockedPin, LockFile
+from cudaresolve.formats.poetry_versions import platform_marker
 from cudaresolve.formats.uv_workspace import project_in
+from cudaresolve.index.corrections import Correction
 from cudaresolve.index.files import File
+from cudaresolve.index.settings import IndexOptions
 from cudaresolve.names import normalize
 
 Table = dict[str, Any]
@@ -137,8 +141,9 @@ def read_uv(table: Table, path: Path, installation: Installation | None) -> Lock
             _uv_pin(p, path.parent) for p in packages if not ("virtual" in p["source"] or p in own)
         ),
         frozenset(roots),
+        IndexOptions(corrections=_uv_corrections(beside)),
         requires_python=table.get("requires-python"),
-        extras=frozenset(name for project in projects for name in _uv_extras(project)),
+        extras=frozenset(_uv_extra_names(projects, beside)),
         groups=frozenset(name for project in projects for name in _uv_groups(project)),
     )
 
@@ -153,6 +158,21 @@ def _uv_default_groups(path: Path, projects: list[Table]) -> set[str]:
     stated = _project_beside(path).get("tool", {}).get("uv", {}).get("default-groups", ["dev"])
     every = {name for project in projects for name in _uv_groups(project)}
     return every if stated == "all" else set(map(normalize, stated))
+
+
+def _uv_corrections(project: Project | None) -> tuple[Correction, ...]:
+    """uv has locked by the project's word on what packages require, so that is judged too."""
+    from cudaresolve.formats.uv_settings import UvSettings
+
+    return UvSettings(project).corrections() if project else ()
+
+
+def _uv_extra_names(projects: list[Table], beside: Project | None) -> set[str]:
+    """An extra that is empty has no list in a uv.lock, and an older one does not name it at all."""
+    names = set(beside.extras if beside else ())
+    for project in projects:
+        names.update(_uv_extras(project), project.get("metadata", {}).get("provides-extras", ()))
+    return names
 
 
 def _uv_extras(package: Table) -> Table:
@@ -299,12 +319,12 @@ def _poetry_roots(path: Path, installation: Installation) -> set[str] | None:
     groups = [group for group in poetry.get("group", {}).values() if not group.get("optional")]
     tables = [poetry, {"dependencies": poetry.get("dev-dependencies", {})}, *groups]
     edges = [(name, edge) for table in tables for name, edge in _poetry_edges(table)]
-    here = installation.markers["sys_platform"]
-    return {
-        name
-        for name, edge in edges
-        if installation.allows(_marker(edge.get("markers"))) and edge.get("platform", here) == here
-    } or None
+    roots = set()
+    for name, edge in edges:
+        markers = (edge.get("markers"), platform_marker(edge.get("platform", "*")))
+        if all(installation.allows(_marker(text)) for text in markers):
+            roots.add(name)
+    return roots or None
 
 
 def _poetry_pin(package: Table, metadata: Table, folder: Path) -> LockedPin:

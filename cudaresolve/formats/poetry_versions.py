@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -22,6 +22,37 @@ def ranges(text: str) -> list[SpecifierSet]:
         bounds = (bound for pair in _BOUND.findall(one) for bound in _standard(*pair))
         found.append(SpecifierSet(",".join(bounds)))
     return found
+
+
+def span(alternatives: Sequence[SpecifierSet]) -> SpecifierSet:
+    """One range that holds them all, and whatever lies between them."""
+    if len(alternatives) == 1:
+        return alternatives[0]
+    floors = [_bounds(one, (">", ">=", "==", "~=")) for one in alternatives]
+    ceilings = [_bounds(one, ("<",)) for one in alternatives]
+    bounds = []
+    if all(floors):
+        bounds.append(f">={min(map(max, floors)).public}")
+    if all(ceilings):
+        bounds.append(f"<{max(map(min, ceilings)).public}")
+    return SpecifierSet(",".join(bounds))
+
+
+def _bounds(alternative: SpecifierSet, operators: tuple[str, ...]) -> list[Version]:
+    chosen = (bound.version for bound in alternative if bound.operator in operators)
+    return [Version(text.removesuffix(".*")) for text in chosen]
+
+
+def platform_marker(text: str) -> str:
+    """The marker for a constraint such as ``linux || darwin`` or ``!=win32``. It may be empty."""
+    alternatives = []
+    for alternative in re.split(r"\|\|?", text):
+        tests = [
+            f"sys_platform {'!=' if operator == '!=' else '=='} '{name}'"
+            for operator, name in re.findall(r"(!=|==?)?\s*([\w.-]+)", alternative)
+        ]
+        alternatives.append(" and ".join(tests))
+    return " or ".join(alternatives) if all(alternatives) else ""
 
 
 def _standard(operator: str, version: str) -> Iterator[str]:

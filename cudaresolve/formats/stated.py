@@ -46,6 +46,14 @@ class IndexTie(NamedTuple):
     """False where other sources may stand in if this one does not have the project at all."""
 
 
+class Alternatives(NamedTuple):
+    """Ranges of which a project's version must be in one. No standard line can say that."""
+
+    line: Line
+    """Its own range spans them all."""
+    ranges: tuple[str, ...]
+
+
 @dataclass
 class Inputs:
     """What the input files state. URLs are as the user gave them, logins included.
@@ -73,6 +81,13 @@ class Inputs:
     """The projects that a project's own settings leave out."""
     exclude_newer: str | None = None
     """A project's own cut-off, as a date or a time."""
+    exclude_newer_for: dict[str, str | None] = field(default_factory=dict)
+    """The projects that have another cut-off, or none."""
+    lowest: str | None = None
+    """Where the oldest versions are wanted: for the ``direct`` requirements, or for ``all``."""
+    spare: list[Line] = field(default_factory=list)
+    """Locations that no line needs. Each is read only if a package requires its project."""
+    alternatives: list[Alternatives] = field(default_factory=list)
     uploaded_prior_to: str | None = None
     """The cut-off in pip's configuration."""
     python: ProjectPython = field(default_factory=ProjectPython)

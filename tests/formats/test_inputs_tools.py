@@ -241,15 +241,14 @@ def test_poetrys_versions(text, standard):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('[tool.uv]\nresolution = "lowest"', 'resolution = "lowest" is not supported'),
-        ('[[tool.uv.dependency-metadata]]\nname = "a"', "dependency-metadata is not supported"),
+        ('[tool.uv]\nresolution = "least"', "resolution is one of highest, lowest"),
+        ('[[tool.uv.dependency-metadata]]\nversion = "1"', "needs that package's name"),
         ('[tool.uv]\nexclude-newer = "soon"', "exclude-newer takes a date"),
         ('[tool.uv.sources]\nutils = { index = "no" }', "the index 'no', which is not there"),
-        ('[tool.uv.sources]\nutils = { path = "no" }', "the path no does not exist"),
+        ('[tool.uv.sources]\nutils = { path = "no" }', "/no does not exist"),
         ("[tool.uv.sources]\nutils = { workspace = true }", "not a member of the workspace"),
         ("[tool.uv.sources]\nutils = {}", "needs exactly one of"),
         ("[tool.uv.sources]\nutils = 1", "must be a table"),
-        ('[tool.poetry.dependencies]\nutils = "^1 || ^3"', ":6: alternatives in the versions"),
         ('[tool.poetry.dependencies]\nutils = "^x"', "versions of utils cannot be read"),
         ('[tool.poetry.dependencies]\nutils = { source = "no" }', "no source named 'no'"),
         ('requires-python = ">=3.12"', "requires Python >=3.12, but the target has 3.11"),
