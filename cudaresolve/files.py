@@ -5,8 +5,9 @@ from __future__ import annotations
 import errno
 import json
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from datetime import date
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -16,6 +17,7 @@ from cudaresolve.errors import InputError, UnfinishedError
 
 MAX_SIZE = 32 << 20
 _PATH_ERRORS = (errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.EACCES, errno.ENAMETOOLONG)
+_PIPES: ContextVar[dict[str, bytes] | None] = ContextVar("pipes", default=None)
 
 
 class FileKind(NamedTuple):
@@ -35,13 +37,29 @@ def read_stream(stream: IO[bytes], name: str, limit: int = MAX_SIZE) -> bytes:
     return data
 
 
+@contextmanager
+def pipes_remembered() -> Iterator[None]:
+    """Last for one command. A pipe can be read only once, though several targets may name it."""
+    token = _PIPES.set({})
+    try:
+        yield
+    finally:
+        _PIPES.reset(token)
+
+
 def read_bytes(path: str | Path, limit: int = MAX_SIZE) -> bytes:
     """Read one of the user's files, which may be a pipe or a device."""
+    pipes = _PIPES.get()
+    if pipes and str(path) in pipes:
+        return pipes[str(path)]
     try:
         with open(path, "rb") as file:
-            return read_stream(file, str(path), limit)
+            data = read_stream(file, str(path), limit)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if pipes is not None and not os.path.isfile(path):
+        pipes[str(path)] = data
+    return data
 
 
 def decode(data: bytes) -> str:
@@ -77,9 +95,16 @@ def as_text(value: object, where: str) -> str:
     return str(value)
 
 
+def is_lfs_pointer(text: str) -> bool:
+    """Whether a file's text is what Git LFS keeps in a repository in place of that file."""
+    return text.startswith("version https://git-lfs.")
+
+
 def check_replaceable(path: str | Path, kind: FileKind) -> None:
     """Raise `InputError` if writing this kind of file at `path` would destroy another kind."""
-    if os.path.isfile(path) and (text := read_text(path)).strip() and not kind.recognises(text):
+    text = read_text(path) if os.path.isfile(path) else ""
+    # Without Git LFS, a clone has a pointer in the place of a binary file.
+    if text.strip() and not (kind.recognises(text) or is_lfs_pointer(text)):
         raise InputError(
             f"{path} is not {kind.name}, so it is left as it is",
             hints=["choose another path, or delete that file first"],

@@ -6,154 +6,110 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
-from cudaresolve.api.drafts import Draft, Why
+from cudaresolve.api.drafts import Adjust, Draft, Why, is_written
+from cudaresolve.api.jobs import Reading, conda_lock_path
 from cudaresolve.api.order import Order
-from cudaresolve.api.requesting import make_request, moved
-from cudaresolve.api.targets import ANY_PYTHON, Machines, declarations, target_of
+from cudaresolve.api.relocking import request_after
+from cudaresolve.api.requesting import moved
 from cudaresolve.audit.locks.fixing import Fix, Move
 from cudaresolve.audit.locks.locating import Located
 from cudaresolve.compat.report import Report
 from cudaresolve.conda import lockfiles, locking
 from cudaresolve.conda.artifact import SUBDIRS, Artifact, name_in
-from cudaresolve.conda.environment import EnvironmentFile, Spec, read_environment
+from cudaresolve.conda.environment import EnvironmentFile, Spec
 from cudaresolve.conda.explain import chain, newer_versions
 from cudaresolve.conda.judging import CondaPackage, release_number
 from cudaresolve.errors import IncompatibleError, InputError
-from cudaresolve.files import read_text
+from cudaresolve.formats import existing_lock
 from cudaresolve.formats.destination import (
     STDOUT,
-    Destination,
     check_not_another_tools,
     check_writable,
 )
 from cudaresolve.formats.existing_lock import PINS
 from cudaresolve.formats.inputs import Section
 from cudaresolve.formats.kinds import is_yaml
-from cudaresolve.formats.stated import Inputs
 from cudaresolve.names import normalize
-from cudaresolve.progress import Progress
 from cudaresolve.resolve.request import Line, Request
 from cudaresolve.resolve.result import Lock
-from cudaresolve.settings import Settings
 from cudaresolve.target.model import Target
 from cudaresolve.workspace import Workspace
 
 _EARLIER = "the earlier pins"
 
 
-class _CondaInputs(NamedTuple):
-    """What a conda job has read, and where its lock goes."""
-
-    environment: EnvironmentFile
-    inputs: Inputs
-    target: Target
-    path: str
-    pin_python: bool
-
-
-def _read(
-    order: Order, machines: Machines, destination: Destination, settings: Settings
-) -> _CondaInputs:
-    for name in (name for name in (*order.files, *order.requirements) if not is_yaml(name)):
-        hint = f"name it in the environment's pip section, as -r {name}"
-        raise InputError(f"{name} cannot be locked together with a conda file", hints=[hint])
-    refused = {"--extra": order.extras, "--group": order.groups, "--format": destination.format}
-    if given := [flag for flag, value in refused.items() if value]:
-        raise InputError(f"{given[0]} does not apply to conda input")
-    environment, target = read_environment(order.files), target_of(machines, ANY_PYTHON)
-    inputs = order.read(settings, environment.pip)
-    inputs.files.update(map(os.path.realpath, order.files))
-    for_pip = {
-        "--constraint": order.constraint_files,
-        "--override": order.override_files,
-        "--no-binary": order.no_binary,
-        "--only-binary": order.only_binary,
-        "--allow-build": order.allow_build,
-    }
-    idle = (flag for flag, value in for_pip.items() if value and not environment.pip)
-    inputs.warnings += (f"{flag} has no effect without a pip section" for flag in idle)
-    path = destination.named(_default_path(target))
-    return _CondaInputs(
-        environment, inputs, target, path, any(d.python_version for d in declarations(machines))
-    )
-
-
-def _default_path(target: Target) -> str:
-    return f"conda-{SUBDIRS[target.host.platform]}.lock"
-
-
-def _earlier(order: Order, job: _CondaInputs) -> lockfiles.Locked | None:
-    if job.path == STDOUT or not os.path.isfile(job.path) or not os.path.getsize(job.path):
+def earlier(reading: Reading) -> lockfiles.Locked | None:
+    """What the lock that is about to be replaced installs."""
+    if not (reading.path and reading.earlier_text):
         return None
     try:
-        subdir = SUBDIRS[job.target.host.platform]
-        return lockfiles.read_conda_lock(Path(job.path), subdir, may_be_empty=True)
+        subdir = SUBDIRS[reading.target.host.platform]
+        return lockfiles.read_conda_lock(Path(reading.path), subdir, may_be_empty=True)
     except InputError as error:
-        if order.upgrade:
+        if reading.order.upgrade:
             return None
         hint = "choose another path with -o, or replace the file with --upgrade"
         raise InputError(error.message, hints=[hint]) from error
 
 
-def _solve(
-    order: Order, job: _CondaInputs, old: lockfiles.Locked | None, workspace: Workspace
-) -> locking.Solved:
+def _solve(reading: Reading, old: lockfiles.Locked | None, workspace: Workspace) -> locking.Solved:
+    order, environment = reading.order, reading.conda
+    assert environment
     freed = {line.name for line in moved(order)}
     staying = old.packages if old and not order.upgrade else ()
     kept = {package.filename for package in staying if normalize(package.name) not in freed}
-    policy = order.policy(job.inputs, workspace.options)
-    for warning in () if job.environment.pip else job.inputs.warnings:
-        workspace.progress.warn(warning)
+    policy = order.policy(reading.inputs, workspace.options)
+    if not environment.pip:  # Otherwise the request for the pip section gives these.
+        for warning in reading.inputs.warnings:
+            workspace.progress.warn(warning)
     return locking.solve(
-        job.environment, job.target, policy, workspace, pin_python=job.pin_python, kept=kept
+        environment, reading.target, policy, workspace, pin_python=reading.has_own_python, kept=kept
     )
 
 
-def draft(
-    order: Order,
-    machines: Machines,
-    destination: Destination | None,
-    settings: Settings,
-    progress: Progress,
-) -> Draft:
-    """Lock a conda environment, and write nothing."""
-    job = _read(order, machines, destination or Destination(STDOUT), settings)
-    if destination and job.path == STDOUT and job.environment.pip:
-        raise InputError("with a pip section the lock is two files, so it cannot go to stdout")
-    check_not_another_tools(os.path.basename(job.path))
-    if job.environment.pip and job.path != STDOUT and not is_yaml(job.path):
-        check_writable(lockfiles.pip_part(job.path), PINS, job.inputs.files)
-    check_writable(job.path, lockfiles.kind_of(job.path), job.inputs.files)
-    old = _earlier(order, job)
-    kept = old.pip_versions if old and not order.upgrade else {}
-    with Workspace(settings, job.inputs.index, progress) as workspace:
+def draft(reading: Reading, order: Order, workspace: Workspace, adjust: Adjust | None) -> Draft:
+    """Lock a conda environment, and write nothing. `adjust` may change the pip section."""
+    environment = reading.conda
+    assert environment
+    _check_destination(reading, has_pip=bool(environment.pip))
+    old = earlier(reading)
+    old_pip = existing_lock.parse("\n".join(old.pip), "the pip part") if old else None
 
-        def pip(target: Target) -> Request:
-            return make_request(order, job.inputs, target.host, workspace, kept)
+    def pip(target: Target) -> Request:
+        request = request_after(old_pip, order, reading.inputs, target, workspace)
+        return adjust(request, target) if adjust else request
 
-        lock = locking.make_lock(
-            _solve(order, job, old, workspace), job.environment, pip, workspace
-        )
-    if not destination:
+    if old_pip and old_pip.learned and not order.upgrade:
+        environment = environment.with_pip_section()
+    solved = _solve(replace(reading, conda=environment), old, workspace)
+    lock = locking.make_lock(solved, environment, pip, workspace)
+    if not reading.place:
         return Draft(lock)
-    name = _default_path(job.target) if job.path == STDOUT else job.path
-    flags = ("-o", name) if name != _default_path(job.target) else ()
-    *others, own = lockfiles.outputs(
-        lock, order.command(lock.target, settings, *flags), name, order.files
-    )
-    outputs = [*others, own._replace(path=job.path)]
-    is_current = all(
-        os.path.isfile(path) and (isinstance(content, bytes) or read_text(path) == content)
-        for path, content, _ in outputs
-    )
+    name = reading.path or conda_lock_path(reading.target)
+    flags = ("-o", name) if name != conda_lock_path(reading.target) else ()
+    command = order.command(lock.target, reading.settings, *flags)
+    *others, own = lockfiles.outputs(lock, command, name, order.files)
+    outputs = [*others, own._replace(path=reading.path or STDOUT)]
     if not old:
         return Draft(lock, outputs)
     before = {package.name: release_number(package.version) for package in old.packages}
+    is_current = all(map(is_written, outputs))
     return Draft(lock, outputs, list(_changes(old, lock)), is_current, before | old.pip_versions)
+
+
+def _check_destination(reading: Reading, has_pip: bool) -> None:
+    path, inputs = reading.path, reading.inputs.files
+    if not path:
+        if reading.place and has_pip:
+            raise InputError("with a pip section the lock is two files, so it cannot go to stdout")
+        return
+    check_not_another_tools(os.path.basename(path))
+    if has_pip and not is_yaml(path):
+        check_writable(lockfiles.pip_part(path), PINS, inputs)
+    check_writable(path, lockfiles.kind_of(path), inputs)
 
 
 def _changes(old: lockfiles.Locked, lock: Lock) -> Iterator[str]:
@@ -169,33 +125,20 @@ def _changes(old: lockfiles.Locked, lock: Lock) -> Iterator[str]:
             yield f"{name} {before[name]} -> {after[name]}"
 
 
-def explain_pin(
-    name: str,
-    order: Order,
-    machines: Machines,
-    destination: Destination,
-    settings: Settings,
-    progress: Progress,
-) -> Why:
+def explain_pin(name: str, reading: Reading, workspace: Workspace) -> Why:
     """The job `why`, for one of the conda dependencies."""
-    name, job = name.lower(), _read(order, machines, destination, settings)
-    with Workspace(settings, job.inputs.index, progress) as workspace:
-        solver, chosen, _ = _solve(order, job, _earlier(order, job), workspace)
-        records = {record.name.normalized: record for record in chosen}
-        if name not in records:
-            similar = sorted(other for other in records if name in other)
-            details = [f"the lock holds {', '.join(similar)}"] if similar else []
-            if job.environment.pip:
-                details.append("for a pip package, see `via` in the lock")
-            raise InputError(f"the conda dependencies do not bring in {name}", details=details)
-        target = locking.with_python(job.target, list(map(solver.artifact, chosen)))
-        newer = tuple(newer_versions(solver, records[name]))
-        return Why(
-            solver.verdict(records[name]).package,
-            target,
-            [chain(solver.specs, chosen, name)],
-            newer,
-        )
+    solver, chosen, _ = _solve(reading, earlier(reading), workspace)
+    records = {record.name.normalized: record for record in chosen}
+    if name not in records:
+        similar = sorted(other for other in records if name in other)
+        details = [f"the lock holds {', '.join(similar)}"] if similar else []
+        if reading.conda and reading.conda.pip:
+            details.append("for a pip package, see `via` in the lock")
+        raise InputError(f"the conda dependencies do not bring in {name}", details=details)
+    target = locking.with_python(reading.target, list(map(solver.artifact, chosen)))
+    newer = tuple(newer_versions(solver, records[name]))
+    package = solver.verdict(records[name]).package
+    return Why(package, target, [chain(solver.specs, chosen, name)], newer)
 
 
 def find_fix(

@@ -44,7 +44,8 @@ class CondaInstall(Install):
             )
         here = Declaration(python_version=ANY_PYTHON).host()
         self.machines = [for_host(d, here, prefix) for d in declarations(self.machines)]
-        made, self.before = self._draft(), {}
+        self.before = {}
+        made = self._draft()
         result = InstallResult(
             made,
             prefix,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +13,21 @@ from cudaresolve import files
 from cudaresolve.compat.package import Package
 from cudaresolve.errors import InputError
 from cudaresolve.formats.destination import STDOUT, Output
+from cudaresolve.resolve.request import Request
 from cudaresolve.resolve.result import Lock
 from cudaresolve.target.model import Target
+
+Adjust = Callable[[Request, Target], Request]
+"""Changes a request just before the search, as `install` does to keep what is installed."""
+
+
+def is_written(output: Output) -> bool:
+    """Whether a file already has this content. A text file's line ends do not count."""
+    if not os.path.isfile(output.path):
+        return False
+    if isinstance(output.content, bytes):
+        return files.read_bytes(output.path) == output.content
+    return files.read_text(output.path) == output.content
 
 
 @dataclass(frozen=True)

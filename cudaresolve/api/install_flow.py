@@ -9,7 +9,8 @@ from pathlib import Path
 
 from cudaresolve.api.drafts import Draft
 from cudaresolve.api.fitting import for_environment
-from cudaresolve.api.locking import check_moved, draft
+from cudaresolve.api.jobs import Job, read
+from cudaresolve.api.locking import check_moved, draft, open_workspace
 from cudaresolve.api.order import Order
 from cudaresolve.api.requesting import moved
 from cudaresolve.api.targets import Machines, declarations
@@ -127,7 +128,7 @@ class Install:
         return replace(result, changes=list(keeping.changes(result.lock, self.before, removed)))
 
     def _draft(self, extra: Sequence[Line] = (), relax: bool = False) -> Draft:
-        def adjust(request: Request, target: Target, workspace: Workspace) -> Request:
+        def adjust(request: Request, target: Target) -> Request:
             if not self.order.upgrade:
                 # The hook is made here, so no index is to be asked about its name.
                 present = {name: one for name, one in self.before.items() if name != hook.NAME}
@@ -143,7 +144,9 @@ class Install:
         if extra or self.unbuildable:
             order, quiet = replace(order, upgrade=False, upgrade_packages=()), Progress()
         order = replace(order, relax=True) if relax else order
-        return draft(order, self.machines, self.place, self.settings, quiet, adjust)
+        reading = read(Job(order, self.machines, self.place, self.settings))
+        with open_workspace(reading, quiet) as workspace:
+            return draft(reading, workspace, adjust)
 
     def _installer(self, environment: Environment, lock: Lock | None) -> Installer:
         what = "a lock with build constraints" if lock and lock.build_limits else None

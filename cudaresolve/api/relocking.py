@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from packaging.requirements import Requirement
+
 from cudaresolve.api.order import Order
 from cudaresolve.api.requesting import make_request, moved
 from cudaresolve.errors import UnfinishedError
@@ -15,7 +17,7 @@ from cudaresolve.formats.stated import Inputs
 from cudaresolve.formats.steering import Steering, steering
 from cudaresolve.index.sources import SimpleIndex
 from cudaresolve.progress import Progress
-from cudaresolve.resolve.request import Request
+from cudaresolve.resolve.request import Line, Request
 from cudaresolve.resolve.result import Lock
 from cudaresolve.settings import Settings
 from cudaresolve.target.model import Target
@@ -32,13 +34,24 @@ def opened(
     progress: Progress,
 ) -> Iterator[tuple[Request, Workspace]]:
     """The request, which prefers the earlier pins that are to stay, and its workspace."""
-    old = None if order.upgrade else old
     with Workspace(settings, inputs.index_for(target.host.markers), progress) as workspace:
-        workspace.commits.update(old.commits({line.name for line in moved(order)}) if old else {})
-        yield (
-            make_request(order, inputs, target.host, workspace, old.versions if old else {}),
-            workspace,
-        )
+        yield request_after(old, order, inputs, target, workspace), workspace
+
+
+def request_after(
+    old: Existing | None, order: Order, inputs: Inputs, target: Target, workspace: Workspace
+) -> Request:
+    """The request that prefers those pins of an earlier lock which are to stay."""
+    if not old or order.upgrade:
+        return make_request(order, inputs, target.host, workspace)
+    workspace.commits.update(old.commits({line.name for line in moved(order)}))
+    request = make_request(order, inputs, target.host, workspace, old.versions)
+    # No metadata names what an install found to be needed, so the next lock would lose it. Once
+    # the user has dropped a requirement, it may no longer be needed, and has to be found again.
+    if not old.requested <= {line.name for line in request.requirements}:
+        return request
+    learned = [Line(Requirement(name), step, is_fixed=True) for name, step in old.learned.items()]
+    return replace(request, requirements=(*request.requirements, *learned))
 
 
 def check_not_forced(old: Existing, request: Request, made: Lock, workspace: Workspace) -> None:

@@ -1,80 +1,72 @@
-"""Answers for a lock of our own that is as it was made. They take no index and no search."""
+"""Telling that locking again would leave a lock as it is, with no index and no search."""
 
 from __future__ import annotations
 
 import os
-import re
 from dataclasses import asdict
 
-from cudaresolve.api.order import Order
-from cudaresolve.api.targets import Machines, declarations, target_for, target_of
-from cudaresolve.files import read_text
+from cudaresolve.api.jobs import Reading
+from cudaresolve.cache import default_cache_dir
+from cudaresolve.catalog.database import active_database
+from cudaresolve.errors import InputError
+from cudaresolve.files import read_bytes
 from cudaresolve.formats import seal
-from cudaresolve.formats.destination import Destination
-from cudaresolve.formats.header import Recorded
 from cudaresolve.formats.seal import Seal
-from cudaresolve.formats.stated import Inputs
-from cudaresolve.index import settings as index_settings
 from cudaresolve.net.credentials import bare
-from cudaresolve.settings import Settings
-from cudaresolve.target.model import Target
 
 
-def seal_for(
-    order: Order, inputs: Inputs, target: Target, destination: Destination, settings: Settings
-) -> Seal | None:
-    """The seal of a lock made from these. None where a source may change without a sign."""
-    configured = index_settings.pip_options(index_settings.pip_configuration())
-    index = settings.index.over(inputs.index_for(target.host.markers))
-    every = index.over(configured)
-    groups = (inputs.requirements, inputs.constraints, inputs.overrides, inputs.build_constraints)
-    is_local = any(line.requirement.url for lines in (*groups, inputs.projects) for line in lines)
-    places = [*every.indexes, *every.find_links, *(url for _, url in every.homes)]
-    if (
-        is_local
-        or destination.format != "requirements"
-        or not all(p.startswith("http") for p in places)
-    ):
+def is_current(reading: Reading) -> bool:
+    """Whether the lock is as it was made, and was made from these inputs."""
+    order = reading.order
+    if order.upgrade or order.upgrade_packages or not reading.earlier_text:
+        return False
+    earlier = earlier_seal(reading)
+    return earlier is not None and earlier == seal_for(reading)
+
+
+def earlier_seal(reading: Reading) -> Seal | None:
+    """The seal of the existing lock, unless that lock or a file beside it has changed."""
+    folder = os.path.join(os.path.dirname(reading.path or ""), "cudaresolve-files")
+    names = seal.named_beside(reading.earlier_text)
+    try:
+        beside = [read_bytes(os.path.join(folder, name)) for name in names]
+    except InputError:
         return None
+    return seal.seal_of(reading.earlier_text, beside)
+
+
+def seal_for(reading: Reading) -> Seal | None:
+    """The seal of a lock made from these inputs. None where a source may change without a sign."""
+    order, inputs, settings, place = reading.order, reading.inputs, reading.settings, reading.place
+    if not place or place.format != "requirements":
+        return None
+    groups = (inputs.requirements, inputs.constraints, inputs.overrides, inputs.build_constraints)
+    if inputs.projects or inputs.spare:
+        return None
+    if any(line.requirement.url for lines in groups for line in lines):
+        return None
+    configured = settings.pip().options()
+    stated = settings.index.over(inputs.index_for(reading.target.host.markers))
+    every = stated.over(configured)
+    places = [
+        *every.indexes,
+        *every.find_links,
+        *(url for _, url in (*every.homes, *every.favourites)),
+    ]
+    if not all(place.startswith("http") for place in places):
+        return None
+
     lines = [[(str(x.requirement), x.file, sorted(x.hashes)) for x in lines] for lines in groups]
     policy = asdict(order.policy(inputs, every)) | {"runs_builds": None}
     choices = [
         sorted(value) if isinstance(value, frozenset) else value for value in policy.values()
     ]
-    command = order.command(target, settings, *destination.flags())
+    command = order.command(reading.target, settings, *place.flags())
+    rows = [(row.name, bare(row.url), row.projects) for row in settings.sources]
+    ranges = [(str(one.line.requirement), one.ranges) for one in inputs.alternatives]
+    asked = (lines, ranges, choices, command, stated.with_urls(bare), rows)
+
     # A variable's value may choose the index, so it counts. It is digested without any login.
     sources = [bare(os.path.expandvars(place)) for place in places]
-    rows = [(row.name, bare(row.url), row.projects) for row in settings.sources]
-    asked = (lines, choices, command, index.with_urls(bare), rows)
-    return Seal(seal.digest(asked), seal.digest(sources))
-
-
-def _sealed_text(path: str) -> tuple[str, Seal] | None:
-    """A sealed lock's text, where the files that it names beside it are still there."""
-    if not os.path.isfile(path) or not (found := seal.seal_of(text := read_text(path))):
-        return None
-    beside = re.findall(r"[\w./+-]*cudaresolve-files/[\w.+-]+", text)
-    return (text, found) if all(map(os.path.isfile, beside)) else None
-
-
-def is_current(
-    order: Order, machines: Machines, destination: Destination, settings: Settings
-) -> bool:
-    """Whether locking again is known to leave a lock as it is."""
-    if order.is_for_conda or order.upgrade or order.upgrade_packages:
-        return False
-    destination = destination.settled()
-    if not (found := _sealed_text(destination.path or "")):
-        return False
-    inputs = order.read(settings)
-    target = target_for(machines, inputs.python)
-    return found[1] == seal_for(order, inputs, target, destination, settings)
-
-
-def known_to_run(path: str, machines: Machines, order: Order) -> tuple[Target, str] | None:
-    """A lock's target and text, where `lock` has verified this very text for that target."""
-    if order != Order(exclude_newer=order.exclude_newer) or not (found := _sealed_text(path)):
-        return None
-    text = found[0]
-    target = target_of(Recorded(text, path).fill_in(declarations(machines)))
-    return (target, text) if f"\n# target: {target}\n" in text else None
+    database = active_database(settings.cache_dir or default_cache_dir())
+    return Seal(seal.digest(asked), seal.digest((sources, database.newest)))

@@ -116,13 +116,15 @@ def _last_words(text: str, code: int, *more: str) -> int:
 def _run(args: argparse.Namespace) -> int:
     from cudaresolve.cli.printing import report_error
     from cudaresolve.errors import CudaResolveError, InputError
+    from cudaresolve.files import pipes_remembered
 
     try:
         try:
             os.getcwd()
         except FileNotFoundError:
             raise InputError("the working folder no longer exists") from None
-        code: int = args.run(args)
+        with pipes_remembered():
+            code: int = args.run(args)
     except CudaResolveError as error:
         report_error(error, getattr(args, "json", False))
         return error.exit_code

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import argparse
 import os
-import re
-from collections.abc import Iterator
 from dataclasses import replace
 
-from cudaresolve.api import unchanged
-from cudaresolve.cli import options, orders, sources, targets
-from cudaresolve.cli.orders import Job
-from cudaresolve.cli.printing import say, sections, show, show_json, table
+from cudaresolve.api.checking import Checked, check_lock
+from cudaresolve.api.jobs import Job
+from cudaresolve.api.targets import declarations
+from cudaresolve.cli import check_report, options, orders, sources, targets
+from cudaresolve.cli.printing import say, show, show_json
 from cudaresolve.cli.progress import TerminalProgress
+from cudaresolve.compat.report import worst
 from cudaresolve.errors import InputError
 from cudaresolve.formats.destination import Destination
-from cudaresolve.target.model import Target
 
 _POLICY = options.only("cpu-ok", "without", "allow-build", "strict", "exclude-newer", "resolution")
-_GPU_PIN = re.compile(r"^([\w.-]+)(?:==(\S+))?.*\n(?:    .*\n)*?    # gpu: (.*)", re.MULTILINE)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -54,18 +52,6 @@ def run(args: argparse.Namespace) -> int:
     cases = [(path, job) for path in args.locks for job in _jobs(path, given, args)]
     if args.write_fix and len(cases) > 1:
         raise InputError("--write-fix takes one target", hints=["choose it with --target NAME"])
-    sealed = [
-        None if args.json else unchanged.known_to_run(path, job.machines, job.order)
-        for path, job in cases
-    ]
-    if all(sealed):
-        for path, known in zip(args.locks, filter(None, sealed), strict=True):
-            show(*_as_verified(path, *known))
-        return 0
-    from cudaresolve.api.checking import Checked, check_lock
-    from cudaresolve.cli import check_report
-    from cudaresolve.compat.report import worst
-
     results: list[Checked] = []
     for path, (order, machines, _, settings, name) in cases:
         if results and not args.json:
@@ -102,18 +88,6 @@ def _jobs(path: str, given: Job, args: argparse.Namespace) -> list[Job]:
     found = []
     for job in (path.endswith("uv.lock") and orders.named_for_check(args)) or [given]:
         order = project_locks.order_for(path, job.order, job.name)
-        machines = project_locks.machines_for(path, job.machines)
+        machines = project_locks.machines_for(path, declarations(job.machines))
         found.append(job._replace(order=order, machines=machines))
     return found
-
-
-def _as_verified(path: str, target: Target, text: str) -> Iterator[str]:
-    """What `lock` recorded when it verified this very text."""
-    yield f"{path} runs on {target}"
-    rows = _GPU_PIN.findall(text)
-    shown = [row for row in rows if not row[0].startswith("nvidia-")]
-    lines = table(shown)
-    if more := len(rows) - len(shown):
-        lines.append(f"and {more} of NVIDIA's libraries, each checked")
-    notes = re.findall(r"^# note: (.*)", text, re.MULTILINE)
-    yield from sections({"": [*lines, "it is as `cudaresolve lock` verified it"], "Notes": notes})

@@ -6,7 +6,8 @@ import argparse
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from cudaresolve.api.sealed_install import install_sealed
+from cudaresolve.api.jobs import Job
+from cudaresolve.api.targets import declarations
 from cudaresolve.cli import options, orders
 from cudaresolve.cli.printing import say, show_json
 from cudaresolve.cli.progress import TerminalProgress
@@ -39,18 +40,14 @@ def run(args: argparse.Namespace) -> int:
     job = orders.one_job(args)
     # A profile comes from another machine, so only flags and settings can ask for a host.
     host = vars(options.values(args, options.HOST))
-    job = job._replace(machines=[replace(declared, **host) for declared in job.machines])
+    job = job._replace(
+        machines=[replace(declared, **host) for declared in declarations(job.machines)]
+    )
     destination = job.destination if job.order.files or args.output else None
-    asks_more = args.dry_run or args.sync or args.json or args.prefix or not args.no_verify
-    if destination and not asks_more:
-        where = args.python, args.installer, job.settings, TerminalProgress()
-        if environment := install_sealed(job.order, job.machines, destination, *where):
-            say(f"The packages of {destination.settled().path} are in {environment.prefix}")
-            return 0
     return _install(args, job, destination)
 
 
-def _install(args: argparse.Namespace, job: orders.Job, destination: Destination | None) -> int:
+def _install(args: argparse.Namespace, job: Job, destination: Destination | None) -> int:
     # These take longer to import than an unchanged lock takes to recognise.
     from cudaresolve.api.drafts import Draft
     from cudaresolve.api.install_flow import Manner

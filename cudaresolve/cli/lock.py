@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import argparse
 import sys
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from cudaresolve.api import unchanged
+from cudaresolve.api.jobs import Job, read
+from cudaresolve.api.unchanged import is_current
 from cudaresolve.cli import orders
-from cudaresolve.cli.orders import Job
 from cudaresolve.cli.printing import say, show_json
 from cudaresolve.cli.progress import TerminalProgress
-from cudaresolve.errors import CudaResolveError, InputError
-from cudaresolve.formats.destination import DEFAULTS, STDOUT, Destination
+from cudaresolve.errors import InputError
+from cudaresolve.formats.destination import DEFAULTS, STDOUT
 
 if TYPE_CHECKING:
     from cudaresolve.api.drafts import Draft
@@ -39,71 +39,55 @@ def run(args: argparse.Namespace) -> int:
     if args.output == STDOUT and args.check:
         raise InputError("--check needs a file to compare with, not -o -")
     jobs = orders.jobs(args)
-    has_uv = any(orders.is_for_uv(job.destination) for job in jobs)
-    if not (args.json or has_uv) and all(unchanged.is_current(*job[:4]) for job in jobs):
-        say(*(f"{job.destination.settled().path} is up to date" for job in jobs))
+    readings = {number: read(job) for number, job in enumerate(jobs) if not job.is_for_uv}
+    if not args.json and len(readings) == len(jobs) and all(map(is_current, readings.values())):
+        say(*(f"{reading.path} is up to date" for reading in readings.values()))
         return 0
-    from cudaresolve.api.locking import check_moved
-    from cudaresolve.cli import summary
+    # This takes longer to import than an unchanged lock takes to recognise.
+    from cudaresolve.api.locking import draft_all
 
-    drafts = _drafts(jobs)
-    check_moved(jobs[0].order, drafts)
-    for made in () if args.check else drafts:
-        made.write()
-        if made.path == STDOUT and made is drafts[0]:
-            sys.stdout.buffer.write(str(made.outputs[-1].content).encode(errors="surrogateescape"))
-            sys.stdout.flush()
+    drafts = draft_all(jobs, TerminalProgress(), readings)
+    if not args.check:
+        _write(drafts)
     if args.json:
-        reports = [
-            summary.as_json(made) | {"name": job.name}
-            for job, made in zip(jobs, drafts, strict=True)
-        ]
-        if args.check:
-            reports = [
-                report | {"up_to_date": made.is_current}
-                for report, made in zip(reports, drafts, strict=True)
-            ]
-        show_json(reports[0] if len(reports) == 1 else {"locks": reports})
-    for number, (job, made) in enumerate(zip(jobs, drafts, strict=True) if not args.json else ()):
-        if number:
-            say("")
-        say(
-            *(_verdict(made) if args.check else summary.summarize(made, job.order.upgrade_packages))
-        )
-        if made.install and not args.check:
-            say(f"Install it with `{made.install}`")
+        _show_json(jobs, drafts, args.check)
+    else:
+        _report(jobs, drafts, args.check)
     return int(args.check and not all(made.is_current for made in drafts))
 
 
-def _drafts(jobs: list[Job]) -> list[Draft]:
-    """One for each job. The targets that go into one uv project are locked together."""
-    made: dict[int, Draft] = {}
-    projects: dict[Destination, list[int]] = {}
-    for number, job in enumerate(jobs):
-        if orders.is_for_uv(job.destination) and not job.order.is_for_conda:
-            place = replace(job.destination, label=None).settled()
-            projects.setdefault(place, []).append(number)
-        else:
-            made[number] = _draft(job, alone=len(jobs) == 1)
-    for place, numbers in projects.items():
-        from cudaresolve.api import uv_project
-
-        chosen = (jobs[number] for number in numbers)
-        members = [uv_project.Member(j.order, j.machines, j.settings, j.name) for j in chosen]
-        drafts = uv_project.draft(members, place, TerminalProgress())
-        made.update(zip(numbers, drafts, strict=True))
-    return [made[number] for number in range(len(jobs))]
+def _write(drafts: Sequence[Draft]) -> None:
+    for made in drafts:
+        made.write()
+    if drafts[0].path == STDOUT:
+        sys.stdout.buffer.write(drafts[0].outputs[-1].data)
+        sys.stdout.flush()
 
 
-def _draft(job: Job, alone: bool) -> Draft:
-    from cudaresolve.api.locking import draft
+def _show_json(jobs: Sequence[Job], drafts: Sequence[Draft], is_check: bool) -> None:
+    from cudaresolve.cli import summary
 
-    try:
-        return draft(job.order, job.machines, job.destination, job.settings, TerminalProgress())
-    except CudaResolveError as error:
-        if not alone:
-            error.hints += (f"this is for the target {job.name}; no lock was written",)
-        raise
+    reports = []
+    for job, made in zip(jobs, drafts, strict=True):
+        report = summary.as_json(made) | {"name": job.name}
+        if is_check:
+            report["up_to_date"] = made.is_current
+        reports.append(report)
+    show_json(reports[0] if len(reports) == 1 else {"locks": reports})
+
+
+def _report(jobs: Sequence[Job], drafts: Sequence[Draft], is_check: bool) -> None:
+    from cudaresolve.cli import summary
+
+    for job, made in zip(jobs, drafts, strict=True):
+        if made is not drafts[0]:
+            say("")
+        if is_check:
+            say(*_verdict(made))
+            continue
+        say(*summary.summarize(made, job.order.upgrade_packages))
+        if made.install:
+            say(f"Install it with `{made.install}`")
 
 
 def _verdict(made: Draft) -> list[str]:

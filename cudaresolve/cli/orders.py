@@ -5,27 +5,15 @@ from __future__ import annotations
 import argparse
 import os
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
+from cudaresolve.api.jobs import Job
 from cudaresolve.api.order import Order
 from cudaresolve.cli import named_targets, options, sources, targets
 from cudaresolve.cli.printing import say
 from cudaresolve.errors import InputError
 from cudaresolve.formats.destination import STDOUT, Destination, format_of
 from cudaresolve.formats.kinds import is_input_file
-from cudaresolve.settings import Settings
-from cudaresolve.target.declare import Declaration
-
-
-class Job(NamedTuple):
-    """One lock to make."""
-
-    order: Order
-    machines: list[Declaration]
-    destination: Destination
-    settings: Settings
-    name: str | None = None
-    """That of its named target."""
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -92,17 +80,12 @@ def _job(given: argparse.Namespace, name: str | None = None, alone: bool = True)
         elif not (output and alone) or format_of(output) == "uv":
             destination = Destination(output, kind, name)
     order = order_of(args)
-    if is_for_uv(destination):
+    if destination.is_for_uv:
         order = order.for_uv(destination.filename)
     order = order.with_default_file()
     if order.is_for_conda:
         order = _without_project_settings(order, args)
     return Job(order, targets.declarations(args), destination, sources.settings(args), name)
-
-
-def is_for_uv(destination: Destination) -> bool:
-    """Whether a destination takes uv's settings, which can serve several targets at once."""
-    return (destination.format or format_of(destination.filename)) == "uv"
 
 
 def _without_project_settings(order: Order, args: argparse.Namespace) -> Order:
@@ -156,7 +139,9 @@ def jobs(args: argparse.Namespace) -> list[Job]:
         raise InputError("stdin can be read for only one target")
     made = [_job(args, name, alone=False) for name in chosen]
     writers: dict[str, Job] = {}
-    for job in (job for job in made if not is_for_uv(job.destination)):
+    for job in made:
+        if job.is_for_uv or not job.destination:
+            continue
         path = job.destination.settled().path or ""
         if (other := writers.setdefault(os.path.realpath(path), job)) is not job:
             raise InputError(f"the targets {other.name} and {job.name} both write {path}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,6 +52,10 @@ class EnvironmentFile:
     pip: list[Section] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    def with_pip_section(self) -> EnvironmentFile:
+        """This environment, ready to have wheels put on top though it names none itself."""
+        return self if self.pip else replace(self, pip=[Section(self.files[0], ())])
 
 
 def read_environment(files: Sequence[str]) -> EnvironmentFile:

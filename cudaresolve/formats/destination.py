@@ -29,6 +29,13 @@ class Output(NamedTuple):
     content: str | bytes
     kind: FileKind
 
+    @property
+    def data(self) -> bytes:
+        """Its content, as it will be on disk."""
+        if isinstance(self.content, bytes):
+            return self.content
+        return self.content.encode(errors="surrogateescape")
+
 
 def format_of(path: str) -> str:
     """The format that a file's name calls for."""
@@ -68,6 +75,11 @@ class Destination:
         """What a lock of wheels calls itself, even where it goes to stdout."""
         default = DEFAULTS[self.format or "requirements"]
         return default if self.path in (None, STDOUT) else str(self.path)
+
+    @property
+    def is_for_uv(self) -> bool:
+        """Whether it takes uv's settings, and not a lock of our own."""
+        return (self.format or format_of(self.filename)) == "uv"
 
     def flags(self) -> list[str]:
         """Those that send a later run to the same place."""

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from packaging.version import Version
 
@@ -15,7 +13,7 @@ from cudaresolve.build.git import GitUrl
 from cudaresolve.compat.links import served_by
 from cudaresolve.data import parse_toml
 from cudaresolve.errors import CudaResolveError, InputError
-from cudaresolve.files import FileKind, read_text
+from cudaresolve.files import FileKind
 from cudaresolve.formats import requirements_lock
 from cudaresolve.formats.pins import read_lock
 from cudaresolve.formats.requirements_lock import is_ours
@@ -24,6 +22,10 @@ from cudaresolve.resolve.result import Lock
 _FORMAT = re.compile(r"^# cudaresolve [a-z ]+, format (\d+)", re.MULTILINE)
 _FOLLOWS = re.compile(r"^# follows: (\S+) (.+) at ([0-9a-f]{40})$", re.MULTILINE)
 _COMMENT = re.compile(r"^\s*#(?! build: | also: |\s+(toolkit|variables|then): ).*", re.MULTILINE)
+_ENTRY = re.compile(
+    r'^(?:name = ")?(?P<name>[\w.-]+)(?:==|")(?P<rest>.*(?:\n(?!name = |\S+==).*)*)', re.M
+)
+_LEARNED = re.compile(r"the import check|the built wheel of [\w.-]+ [\w.!+]+")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,17 @@ class Existing:
     """With those of the pins that show no version."""
     elsewhere: frozenset[str] = frozenset()
     """Those that the default index cannot have supplied."""
+    requested: frozenset[str] = frozenset()
+    """Those that the user's own lines named."""
+
+    @property
+    def learned(self) -> dict[str, str]:
+        """The pins that an install found to be needed, each with the step that found it."""
+        found = {}
+        for entry in _ENTRY.finditer(self.text):
+            if step := _LEARNED.search(entry["rest"]):
+                found[entry["name"]] = step[0]
+        return found
 
     def commits(self, moving: Collection[str]) -> dict[str, str]:
         """By the git URL that the user gave."""
@@ -53,22 +66,20 @@ def with_branches(text: str, lock: Lock, commits: Mapping[str, str]) -> str:
     return header + gap + rest
 
 
-def read(path: Path) -> Existing | None:
-    """None where there is no lock yet. It may be another tool's, such as pip-compile's."""
-    if not os.path.isfile(path):
-        return None
-    text = read_text(path)
-    if (stated := _FORMAT.search(text)) and int(stated[1]) > requirements_lock.FORMAT:
+def parse(text: str, path: str) -> Existing | None:
+    """The lock in a file's text, which may be another tool's. None where the text is empty."""
+    stated = _FORMAT.search(text)
+    if stated and int(stated[1]) > requirements_lock.FORMAT:
         raise InputError(f"{path} is a lock of format {stated[1]}", hints=["update cudaresolve"])
     if not text.strip():
         return None
-    found = list(read_lock(path, text=text).pins)
-    pins = [(pin.name, pin.version) for pin in found if pin.version]
-    unversioned = {pin.name for pin in found}
-    by_url = {pin.name for pin in found if pin.url}
-    versions = dict([*pins, *_versions(requirements_lock.TO_BUILD.findall(text))])
-    elsewhere = by_url | {name for name, version in versions.items() if version.local}
-    return Existing(text, versions, frozenset({*versions, *unversioned}), frozenset(elsewhere))
+    lock = read_lock(path, text=text)
+    versions = {pin.name: pin.version for pin in lock.pins if pin.version}
+    versions.update(_versions(requirements_lock.TO_BUILD.findall(text)))
+    names = {pin.name for pin in lock.pins} | versions.keys()
+    by_url = {pin.name for pin in lock.pins if pin.url}
+    labelled = {name for name, version in versions.items() if version.local}
+    return Existing(text, versions, frozenset(names), frozenset(by_url | labelled), lock.roots)
 
 
 def _versions(pairs: list[tuple[str, str]]) -> Iterator[tuple[str, Version]]:

@@ -1,13 +1,15 @@
 """The header line by which an unchanged lock is known, with no index and no search.
 
-It holds three digests: of what was asked, of the sources that were configured, and of the lock
-itself. Each also covers this program's version and rules, so that new rules judge a lock afresh.
+It holds three digests: of what was asked, of this machine's sources and database, and of the lock
+with the files beside it. Each also covers this program's version and rules, so that new rules
+judge a lock afresh.
 """
 
 from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -15,6 +17,7 @@ from cudaresolve import data
 from cudaresolve._version import __version__
 
 _LINE = re.compile(r"^# seal: (\w+) (\w+) (\w+)\n", re.MULTILINE)
+_BESIDE = re.compile(r"cudaresolve-files/([\w.+-]+)")
 
 
 class Seal(NamedTuple):
@@ -37,10 +40,23 @@ def digest(value: object) -> str:
     return hashlib.sha256(_rules() + ascii(value).encode()).hexdigest()[:16]
 
 
-def seal_of(text: str) -> Seal | None:
-    """A lock's seal, unless the lock or the rules have changed since it was sealed."""
+def named_beside(text: str) -> set[str]:
+    """The names of the files that a lock keeps in the folder beside it."""
+    return set(_BESIDE.findall(text))
+
+
+def _of_contents(text: str, beside: Iterable[bytes]) -> str:
+    # git may have changed the line ends of a text file.
+    files = sorted(hashlib.sha256(content.replace(b"\r", b"")).hexdigest() for content in beside)
+    return digest((text, files))
+
+
+def seal_of(text: str, beside: Iterable[bytes]) -> Seal | None:
+    """A lock's seal, unless the lock, the files beside it or the rules have changed since."""
     found = _LINE.search(text)
-    return Seal(found[1], found[2]) if found and found[3] == digest(unsealed(text)) else None
+    if found and found[3] == _of_contents(unsealed(text), beside):
+        return Seal(found[1], found[2])
+    return None
 
 
 def unsealed(text: str) -> str:
@@ -48,7 +64,7 @@ def unsealed(text: str) -> str:
     return _LINE.sub("", text, count=1)
 
 
-def sealed(text: str, seal: Seal) -> str:
+def sealed(text: str, beside: Iterable[bytes], seal: Seal) -> str:
     """A lock with the seal as the last line of its header."""
     header, gap, rest = text.partition("\n\n")
-    return f"{header}\n# seal: {seal.asked} {seal.sources} {digest(text)}{gap}{rest}"
+    return f"{header}\n# seal: {seal.asked} {seal.sources} {_of_contents(text, beside)}{gap}{rest}"

@@ -82,18 +82,6 @@ def test_doctor_imports_on_request_alone(cli, venv):
     assert (result.code, "app 1 and hub 2 disagree" in result.out) == (1, True)
 
 
-def test_an_unchanged_lock_goes_into_an_empty_environment_without_a_search(cli, venv, install):
-    require("app")
-    assert "Locked 2 packages" in install("--no-verify").err
-    assert "Locked 2 packages" in install("--no-verify").err
-    empty = Venv("uv")
-    result = install("--no-verify", "--python", empty.python)
-    assert (result.code, "Locked" in result.err) == (0, False)
-    assert sorted(empty.installed()) == ["app", "hub"]
-    require("app", "hub<2")
-    assert "Locked 2 packages" in install("--no-verify", "--python", Venv("uv").python).err
-
-
 def test_a_package_that_fails_by_itself_is_brought_forward_under_relax(index, install, venv):
     for version, day in enumerate(("2015-01-01", "2016-01-01", "2020-01-01"), 1):
         code = "" if version == 3 else "raise AttributeError('no estimator')"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,17 +11,21 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
+from cudaresolve.binaries.archive import LocalArchive
 from cudaresolve.binaries.facts import Contents
 from cudaresolve.build.git import GitUrl
 from cudaresolve.compat.assess import Closure, PackageSet
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.reasons import Kind, Reason
 from cudaresolve.errors import InputError, UnfinishedError
+from cudaresolve.files import is_lfs_pointer
 from cudaresolve.formats.input_lines import revealed
 from cudaresolve.formats.locked import LockedPin, LockFile, parse_version
-from cudaresolve.index.files import File, Location, Release, filename_of
+from cudaresolve.index.files import File, Location, Release, filename_of, version_in
 from cudaresolve.index.sources import SimpleIndex
+from cudaresolve.metadata import Metadata
 from cudaresolve.names import normalize
+from cudaresolve.net.remote import local_path
 from cudaresolve.net.workers import in_parallel
 from cudaresolve.resolve.model import Build
 from cudaresolve.resolve.pool import STUB, Pool
@@ -30,6 +35,7 @@ from cudaresolve.workspace import Workspace
 
 _NO_VERSION = Version("0")
 _THREADS = 16
+_RECORD = "record:"
 TO_BUILD = (
     "is built from source as it is installed, so its kernels are not known yet",
     "`cudaresolve install --allow-build` checks a build, and `cudaresolve doctor` an installed one",
@@ -49,9 +55,28 @@ def locate(lock: LockFile, policy: Policy, target: Target, workspace: Workspace)
     pins = [pin for pin in _one_each(lock.pins) if pin.name not in policy.without]
     # A cut-off date limits what a fix may take, and not what the lock already has.
     as_locked = replace(policy, exclude_newer=None, only_final=frozenset())
-    locator = _Locator(Pool(Request((), policy=as_locked), target, workspace), workspace)
+    request = Request((), policy=as_locked)
     with workspace.progress.doing("reading the pins"):
-        return in_parallel(locator.locate, pins, _THREADS)
+        found = _from_the_record(pins, request, target, workspace)
+        others = [pin for pin in pins if pin not in found]
+        locator = _Locator(Pool(request, target, workspace), workspace)
+        found.update(zip(others, in_parallel(locator.locate, others, _THREADS), strict=True))
+    return [found[pin] for pin in pins]
+
+
+def _from_the_record(
+    pins: Sequence[LockedPin], request: Request, target: Target, workspace: Workspace
+) -> dict[LockedPin, Located]:
+    """A hash names one file for good, so what is on record of it needs no word from an index."""
+    found = {}
+    with Workspace(replace(workspace.settings, offline=True), workspace.stated) as offline:
+        locator = _Locator(Pool(request, target, offline), offline)
+        for pin in pins:
+            if pin.hashes and not pin.url:
+                located = locator.locate(pin)
+                if located.build and not located.package.doubt:
+                    found[pin] = located
+    return found
 
 
 def as_set(
@@ -88,6 +113,8 @@ class _Locator:
         self._pool = pool
         self._workspace = workspace
         self._catalog = workspace.catalog
+        self._metadata: dict[str | None, Metadata] = {}
+        """That of the files which were known by their hashes alone."""
 
     def _unread(self, pin: LockedPin, *doubt: str, fault: Reason | None = None) -> Located:
         package = Package(
@@ -120,6 +147,8 @@ class _Locator:
             return unread._replace(package=replace(unread.package, contents=Contents(), doubt=()))
         if pin.url and pin.url.startswith("git+") and not GitUrl.parse(pin.url).is_pinned:
             return self._unread(pin, "is not pinned to a commit")
+        if fault := _misfit_on_disk(pin):
+            return self._unread(pin, fault=fault)
         if not (releases := self._releases(pin)):
             detail = "if it comes from another index, name that with --extra-index-url"
             return self._unread(pin, "is on none of the sources", detail)
@@ -134,7 +163,10 @@ class _Locator:
         build = max(tied, key=lambda build: len(build.verdict.problems))
         if not build.file.is_wheel:
             return self._source(pin, build)
-        metadata = self._catalog.metadata(build.name, build.file, self._pool.host.python)
+        metadata = self._metadata.get(build.file.sha256)
+        metadata = metadata or self._catalog.metadata(
+            build.name, build.file, self._pool.host.python
+        )
         return Located(pin, replace(build.package, metadata=metadata), build)
 
     def _releases(self, pin: LockedPin) -> list[Release]:
@@ -148,6 +180,8 @@ class _Locator:
 
         if pin.files or pin.url:
             return [self._listed(pin)]
+        if recorded := self._recorded(pin):
+            return [recorded]
         if pin.index_url:
             index = SimpleIndex(pin.index_url, workspace.pages)
             return list(filter(is_pinned, index.releases(pin.name)))
@@ -155,6 +189,21 @@ class _Locator:
         offered = partial(workspace.repository.with_vendors, pin.name, wanted=has_its_number)
         found = list(filter(is_pinned, offered(everywhere=False)))
         return found or list(filter(is_pinned, offered(everywhere=True)))
+
+    def _recorded(self, pin: LockedPin) -> Release | None:
+        """The release that a pin's hashes make up, where each of its files has been measured."""
+        files = []
+        for digest in sorted(pin.hashes):
+            record = self._catalog.record(pin.name, digest)
+            if not (record and record.filename.endswith(".whl")):
+                return None
+            if parse_version(version_in(record.filename, pin.name)) != pin.version:
+                return None
+            files.append(File(record.filename, f"{_RECORD}/{record.filename}", digest))
+            self._metadata[digest] = record.metadata
+        if not (files and pin.version):
+            return None
+        return Release(pin.name, pin.version, Location(_RECORD), lambda: files)
 
     def _listed(self, pin: LockedPin) -> Release:
         """The release whose files the lock itself gives."""
@@ -222,6 +271,28 @@ class _Locator:
         elif not package.contents:
             package = replace(package, contents=Contents())
         return Located(pin, package, build)
+
+
+def _misfit_on_disk(pin: LockedPin) -> Reason | None:
+    """What is on record of a hash says nothing of the bytes at a path, so those are hashed."""
+    if not (pin.files or pin.url):
+        return None
+    for file in _listed_files(pin):
+        if not (file.sha256 and file.url.startswith("file:")):
+            continue
+        path = local_path(file.url.partition("#")[0])
+        if not path.is_file():
+            return Reason(Kind.FILE, f"is not at {path}, where the lock names it")
+        digest, head = hashlib.sha256(), b""
+        for chunk in LocalArchive(path).chunks():
+            head = head or chunk[:100]
+            digest.update(chunk)
+        if digest.hexdigest() != file.sha256:
+            detail = f"{path} has another hash"
+            if is_lfs_pointer(head.decode("latin-1")):
+                detail = f"{path} is a Git LFS pointer; `git lfs pull` fetches the file"
+            return Reason(Kind.FILE, "is not the file that the lock names", (detail,))
+    return None
 
 
 def _listed_files(pin: LockedPin) -> list[File]:
