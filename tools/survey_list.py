@@ -9,14 +9,14 @@ file under files/ and its Python. The searches are trials, so no large file is d
 import csv
 import gc
 import sys
-import time
 from pathlib import Path
 
 from cudaresolve import CudaResolveError, Settings, data, make_target
 from cudaresolve.api.order import Order
 from cudaresolve.api.requesting import make_request
 from cudaresolve.catalog.survey import listed
-from cudaresolve.resolve.adjusting import Relaxer
+from cudaresolve.resolve.adjusting import RELAXING, Adjuster
+from cudaresolve.resolve.preparing import prepared
 from cudaresolve.resolve.search import ImpossibleError
 from cudaresolve.workspace import Workspace
 
@@ -24,15 +24,14 @@ HEADER = """\
 # The projects that `cudaresolve db build --survey` reads, each with the releases that real
 # projects lock. tools/survey_list.py adds to this list.
 """
-SECONDS = 25
 
 
 def builds(path, target, workspace):
     order = Order(files=[str(path)], relax=True)
     try:
         request = make_request(order, order.read(workspace.settings), target.host, workspace)
-        trial = request.with_tactics(is_trial=True, deadline=time.monotonic() + SECONDS)
-        solution, _ = Relaxer(trial, target, workspace).solve()
+        trial = prepared(request, target, workspace)[0].with_tactics(is_trial=True)
+        solution = Adjuster(trial, target, workspace, RELAXING).solve().solution
     except (CudaResolveError, ImpossibleError) as error:
         print(f"{path.name} has no lock for {target}: {type(error).__name__}", file=sys.stderr)
         return []

@@ -37,6 +37,7 @@ class Options(TypedDict, total=False):
     groups: Sequence[str]
     no_default_groups: bool
     exclude_newer: str | date | None
+    as_of: str | date | None
     strict: bool
     cpu_ok: Iterable[str]
     without: Iterable[str]
@@ -66,6 +67,7 @@ class Order:
     as_uv: bool = False
     """Whether the lock is for uv, which reads any pyproject.toml in its own way."""
     exclude_newer: str | None = None
+    as_of: str | None = None
     strict: bool = False
     cpu_ok: Sequence[str] = ()
     without: Sequence[str] = ()
@@ -90,8 +92,8 @@ class Order:
             given[name] = tuple(
                 map(fspath, [value] if isinstance(value, str | PathLike) else value)
             )
-        day = given.get("exclude_newer")
-        given["exclude_newer"] = str(day) if day else None
+        for name in ("exclude_newer", "as_of"):
+            given[name] = str(given[name]) if given.get(name) else None
         return cls(**given)
 
     def with_default_file(self) -> Order:
@@ -143,19 +145,20 @@ class Order:
         pips = _pip_cutoff(inputs.uploaded_prior_to)
         pre = inputs.named["all-releases"] | ({":all:"} if index.pre else set())
         return Policy(
-            _earliest(stated, pips),
-            self.strict,
-            frozenset(map(normalize, self.cpu_ok)),
-            frozenset(map(normalize, [*self.without, *inputs.without])),
-            frozenset(map(normalize, self.allow_build)),
-            frozenset(inputs.named["no-binary"]),
-            frozenset(inputs.named["only-binary"]),
-            inputs.prefer_binary,
-            frozenset(pre),
-            frozenset(inputs.named["only-final"]),
+            exclude_newer=_earliest(stated, pips),
             exclude_newer_for=tuple(
                 (name, _earliest(text, pips)) for name, text in inputs.exclude_newer_for.items()
             ),
+            as_of=_moment(self.as_of).date().isoformat() if self.as_of else None,
+            strict=self.strict,
+            cpu_ok=frozenset(map(normalize, self.cpu_ok)),
+            without=frozenset(map(normalize, [*self.without, *inputs.without])),
+            allow_build=frozenset(map(normalize, self.allow_build)),
+            no_binary=frozenset(inputs.named["no-binary"]),
+            only_binary=frozenset(inputs.named["only-binary"]),
+            prefer_binary=inputs.prefer_binary,
+            pre=frozenset(pre),
+            only_final=frozenset(inputs.named["only-final"]),
             lowest=inputs.lowest,
             newest=self.resolution == "newest",
             relax=self.relax,
@@ -189,6 +192,7 @@ class Order:
             "no-binary": self.no_binary,
             "only-binary": self.only_binary,
             "exclude-newer": [self.exclude_newer] if self.exclude_newer else [],
+            "as-of": [self.as_of] if self.as_of else [],
             "strict": self.strict,
             "cpu-ok": self.cpu_ok,
             "without": self.without,

@@ -85,6 +85,7 @@ POLICY = [
     Option("no-binary", "NAMES", "take these projects, or :all:, as source", MANY),
     Option("only-binary", "NAMES", "take these projects, or :all:, as wheels alone", MANY),
     Option("exclude-newer", "DATE", "ignore files published after this day or time"),
+    Option("as-of", "DATE", "prefer the releases of this day; by default your pins tell it"),
     Option("strict", None, "measure every file, taking no other evidence", SWITCH),
     Option("cpu-ok", "NAME", "accept this package without kernels for the target", MANY),
     Option("without", "NAME", "leave this package out, even where another requires it", MANY),

@@ -19,7 +19,7 @@ from cudaresolve.resolve.why import Ground
 from cudaresolve.target import profile
 from cudaresolve.text import counted, some
 
-_NAMES_SHOWN = 12
+_NAMES_SHOWN = 6
 
 
 def _entry(pin: Pin) -> Entry:
@@ -68,23 +68,22 @@ def _diff(lock: Lock) -> Iterator[str]:
 
 
 def _held_back(lock: Lock) -> Iterator[str]:
-    """Packages that share an era, or lack a newer file for the Python, share a line."""
+    """Packages that the date holds back, or that lack a newer file for the Python, share a line."""
     held = [pin for pin in lock.pins if pin.held_back]
-    for_era = [pin for pin in held if pin.held_by is Ground.ERA and not pin.kernels]
-    for_host = [pin for pin in held if pin.held_by is Ground.HOST and not pin.kernels]
-    for_host = for_host if len(for_host) > 3 else []
-    grouped = {pin.name for pin in (*for_era, *for_host)}
+    by_date = [pin for pin in held if pin.held_by is Ground.DATE]
+    by_host = [pin for pin in held if pin.held_by is Ground.HOST and not pin.kernels]
+    if len(by_host) <= 3:
+        by_host = []
+    grouped = {pin.name for pin in (*by_date, *by_host)}
     yield from (f"{pin.name}: {pin.held_back}" for pin in held if pin.name not in grouped)
-    if for_host:
-        names = ", ".join(pin.name for pin in for_host)
+    if by_host:
+        names = ", ".join(pin.name for pin in by_host)
         yield f"{names}: their newest releases have no wheel for {lock.target.host}"
-    if for_era:
-        own = [pin.name for pin in for_era if pin.is_requested]
-        names = some(
-            [*own, *(pin.name for pin in for_era if not pin.is_requested)],
-            max(len(own), _NAMES_SHOWN),
-        )
-        yield f"{names}: taken from the time of your old pins; --resolution newest lifts that"
+    if by_date and lock.date:
+        by_date.sort(key=lambda pin: not pin.is_requested)
+        names = some([pin.name for pin in by_date], _NAMES_SHOWN)
+        yield f"{names}: as of {lock.date.day}, {lock.date.reason}; --as-of sets another date"
+        yield "they lack later security fixes: `pip-audit -r LOCK` lists any; -P NAME moves one"
 
 
 def as_json(made: Draft) -> dict[str, Any]:
@@ -117,6 +116,7 @@ def as_json(made: Draft) -> dict[str, Any]:
         "target": profile.describe(lock.target),
         "pins": pins,
         "notes": lock.notes,
+        "date": lock.date._asdict() if lock.date else None,
         "relaxed": [{"origin": c.origin, "from": c.old, "to": c.new} for c in lock.relaxed],
         "path": made.path,
         "changes": made.changes,

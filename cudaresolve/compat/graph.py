@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 
 from cudaresolve.compat import rules
 from cudaresolve.compat.links import Route, links, loader_name
+from cudaresolve.compat.neighbours import stands_in_for
 from cudaresolve.compat.package import Package
 from cudaresolve.dependencies import Part, applicable, reach, walk
 from cudaresolve.names import normalize
@@ -26,7 +27,8 @@ class Graph:
         self._by_project = {
             p.project: p for p in packages.values() if p.metadata or not p.is_managed
         }
-        self._present = {*self._by_project, *supplied}
+        stood_in_for = [other for name in self._by_project for other in stands_in_for(name)]
+        self._present = {*self._by_project, *supplied, *stood_in_for}
         self.requires = self._gathered([(name, "") for name in packages])
         """What each package is certain to need, with the extras that others ask of it."""
 

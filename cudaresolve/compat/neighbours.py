@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 
+from cudaresolve import data
 from cudaresolve.binaries.facts import Binary
 from cudaresolve.compat.links import Link, calls_into
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.reasons import Kind, Reason
-from cudaresolve.compat.rules import Bound
+from cudaresolve.compat.rules import Bound, holds_for
 from cudaresolve.dependencies import applicable, applies, mentioned, parse_requirement
 from cudaresolve.metadata import Metadata
 from cudaresolve.target.model import Target
@@ -34,6 +38,10 @@ def bounds(
         and "numpy" in mentioned(metadata)
     ):
         found.append(NUMPY_1)
+    for row in _import_rules(package):
+        if row.kind != "prefers":
+            why = f"it imports {row.name}"
+            found.append(Bound(row.requirement, why, adds=row.kind == "requires", optional=True))
     if metadata and rules.binding_extra and target.gpus and not package.cpu_ok:
         why = f"its {rules.binding_extra} extra says so"
         with suppress(ValueError):
@@ -43,6 +51,43 @@ def bounds(
         requirement = parse_requirement(bound.text)
         if applies(requirement.marker, target.host.markers):
             yield requirement, bound
+
+
+def preferences(package: Package) -> Iterator[tuple[Requirement, str]]:
+    """The caps in its own extras, on projects that it imports unasked. Each comes with why."""
+    for row in _import_rules(package):
+        if row.kind == "prefers":
+            yield parse_requirement(row.requirement), f"its {row.name} extra says so"
+
+
+class _Row(NamedTuple):
+    versions: str
+    kind: str
+    requirement: str
+    name: str
+
+
+@cache
+def _rows_by_project() -> dict[str, list[_Row]]:
+    rows: dict[str, list[_Row]] = {}
+    for line in (data.ROOT / "import-rules.txt").read_text("utf-8").splitlines():
+        project, *columns = line.split("\t")
+        if columns:
+            rows.setdefault(project, []).append(_Row(*columns))
+    return rows
+
+
+@cache
+def _rows_for(project: str, version: Version) -> list[_Row]:
+    rows = _rows_by_project().get(project, [])
+    return [row for row in rows if holds_for({"versions": row.versions}, version, "")]
+
+
+def _import_rules(package: Package) -> list[_Row]:
+    """The generated rules for a release. A development version may hold any code."""
+    if not package.has_version or package.version.is_devrelease:
+        return []
+    return _rows_for(package.name, package.version)
 
 
 def broken_bound(requirement: Requirement, bound: Bound, other: Package) -> Reason | None:
@@ -65,6 +110,12 @@ def missing_functions(binaries: list[Binary], link: Link, supplier: Package) -> 
             detail = f"{binary.name} imports {some(names)} from {link.file}"
             return Reason(Kind.SYMBOL, text, (detail,), other=supplier.name)
     return None
+
+
+def stands_in_for(project: str) -> list[str]:
+    """The projects whose place it can take, so that requirements on those count as met."""
+    others = data.table("neighbours")["stands_in_for"].get(project)
+    return others if isinstance(others, list) else []
 
 
 def overwrites(package: Package, other: Package) -> Reason | None:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from packaging.version import Version
@@ -13,8 +12,9 @@ from cudaresolve.conda.artifact import table
 from cudaresolve.conda.environment import EnvironmentFile, Spec
 from cudaresolve.conda.judging import needs_cuda_build, release_number
 from cudaresolve.conda.solver import CondaSolver, NoSolutionError
-from cudaresolve.resolve.ordering import distances
+from cudaresolve.resolve.ranking import distances
 from cudaresolve.resolve.result import Change
+from cudaresolve.resolve.trials import Problem, Repair, fewest_steps
 from cudaresolve.versions import dotted
 
 _TRIES = 12
@@ -56,39 +56,64 @@ def one_each(changes: Iterable[Change]) -> list[Change]:
     return list({(change.origin, change.old): change for change in changes}.values())
 
 
+class _Loosening(Problem[int, bool]):
+    """Each step takes the version off one spec, which is known by its place in the list."""
+
+    max_trials = 400
+
+    def __init__(self, solver: CondaSolver):
+        self._solver = solver
+
+    def specs(self, loose: Sequence[int]) -> list[Spec]:
+        specs = list(self._solver.specs)
+        for place in loose:
+            specs[place] = Spec.parse(specs[place].name, specs[place].origin)
+        return specs
+
+    def attempt(self, steps: Sequence[int]) -> bool:
+        return _solves(self.specs(steps), self._solver)
+
+    def is_solved(self, state: bool) -> bool:
+        return state
+
+    def next_steps(self, state: bool) -> list[int]:
+        """conda's solver does not say in a usable form which specs a failure rests on."""
+        return []
+
+
 def nearest_specs(solver: CondaSolver) -> tuple[list[Spec], list[Change]]:
     """The solver's specs, with each that cannot stay moved to its nearest version that can.
 
     Raises `NoSolutionError` where even specs with no versions have no solution.
     """
-    platform = solver.target.host.platform
-    pinned = [spec for spec in solver.specs if spec.match.version or spec.match.build]
-    # GPU frameworks have the fewest builds that run, so they choose first, and Python next.
-    pinned.sort(key=lambda spec: (not needs_cuda_build(spec.name, platform), spec.name != "python"))
-    current = {id(s): Spec.parse(s.name, s.origin) if s in pinned else s for s in solver.specs}
-    solver.solve(list(current.values()), measure=False)
+    written, platform = solver.specs, solver.target.host.platform
 
-    def keeps(changed: dict[int, Spec]) -> bool:
-        with suppress(NoSolutionError):
-            solver.solve(list((current | changed).values()), measure=False)
-            current.update(changed)
-            return True
+    def priority(place: int) -> tuple[bool, bool]:
+        """GPU frameworks have the fewest builds that run, so they choose first, and Python next."""
+        name = written[place].name
+        return not needs_cuda_build(name, platform), name != "python"
+
+    pinned = [place for place, spec in enumerate(written) if spec.match.version or spec.match.build]
+    pinned.sort(key=priority)
+    problem = _Loosening(solver)
+    solver.solve(problem.specs(pinned), measure=False)
+    loose = fewest_steps(problem, Repair(pinned, True)).steps
+    specs = problem.specs(loose)
+    for place in loose:
+        for other in _nearest(written[place], solver):
+            if _solves([*specs[:place], other, *specs[place + 1 :]], solver):
+                specs[place] = other
+                break
+    moved = [(written[place], specs[place]) for place in sorted(loose)]
+    return specs, [Change(old.origin, old.text, new.text) for old, new in moved]
+
+
+def _solves(specs: list[Spec], solver: CondaSolver) -> bool:
+    try:
+        solver.solve(specs, measure=False)
+    except NoSolutionError:
         return False
-
-    def settle(specs: Sequence[Spec]) -> None:
-        """Most pins of a long file can stay, so they are tried together, and then by halves."""
-        if not specs or keeps({id(spec): spec for spec in specs}):
-            return
-        if len(specs) > 1:
-            settle(specs[: len(specs) // 2])
-            settle(specs[len(specs) // 2 :])
-        else:
-            any(keeps({id(specs[0]): other}) for other in _nearest(specs[0], solver))
-
-    settle(pinned)
-    moved = ((spec, current[id(spec)]) for spec in solver.specs)
-    changes = [Change(old.origin, old.text, new.text) for old, new in moved if new is not old]
-    return list(current.values()), changes
+    return True
 
 
 def _nearest(spec: Spec, solver: CondaSolver) -> Iterator[Spec]:
@@ -98,13 +123,17 @@ def _nearest(spec: Spec, solver: CondaSolver) -> Iterator[Spec]:
         records = list(filter(solver.runs, records))
     numbers = {release_number(str(record.version)): str(record.version) for record in records}
     asked = release_number(str(spec.match.version or "").lstrip("=<>!~"))
-    keys = distances(numbers, asked)
     series: dict[Version, str] = {}
-    for number in sorted(numbers, key=keys.__getitem__):
+    for number in _nearest_first(numbers, asked):
         series.setdefault(_series(number), numbers[number])
     # Distance is counted in series, or one with many patch releases would hide all after it.
-    for one in sorted(series, key=distances(series, _series(asked)).__getitem__)[:_TRIES]:
+    for one in _nearest_first(series, _series(asked))[:_TRIES]:
         yield _with_version(spec, str(one) if spec.name == "python" else series[one])
+
+
+def _nearest_first(versions: Collection[Version], start: Version) -> list[Version]:
+    """Of two that are equally near, the newer comes first."""
+    return sorted(sorted(versions, reverse=True), key=distances(versions, start).__getitem__)
 
 
 def _series(version: Version) -> Version:

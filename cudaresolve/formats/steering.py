@@ -36,7 +36,7 @@ def steering(lock: Lock, request: Request, indexes: Iterable[str]) -> Steering:
         tuple(_additions(lock, request)),
         frozenset(request.direct),
         tuple(str(line.requirement) for line in request.overrides if not line.requirement.url),
-        tuple(sorted(request.policy.without)),
+        tuple(sorted({*request.policy.without, *lock.stand_ins})),
         tuple(indexes),
     )
 

@@ -40,6 +40,11 @@ def caught_up_with(host: Host) -> str:
     return days_after(first_day, python["catching_up"])
 
 
+def pythons() -> list[int]:
+    """The minor version of each Python 3 that is known."""
+    return [int(version.partition(".")[2]) for version in _table()["python"]["released"]]
+
+
 def is_framework(project: str) -> bool:
     """Whether it is one of the GPU frameworks that other packages are written against."""
     return project in _table()["date"]["frameworks"]

@@ -114,8 +114,10 @@ class Direct:
     def _metadata(self, file: File, name: str) -> Metadata:
         """`name` is empty where only the project itself can tell it."""
         catalog, policy = self._workspace.catalog, self._base.policy
-        if file.is_wheel and (record := catalog.record(_project_of(file), file.sha256 or "")):
-            return record.metadata
+        if file.is_wheel and not self._repository.corrections:
+            record = catalog.record(_project_of(file), file.sha256 or "")
+            if record:
+                return record.metadata
         if (
             not file.is_wheel
             and catalog.source_info(name, file).is_stub

@@ -51,6 +51,11 @@ class Explanation:
     demands: list[Demand] = field(default_factory=list)
 
     @property
+    def first(self) -> Objection | None:
+        """The objection that the headline is about, unless it is about a missing release."""
+        return self.objections[0] if self.objections else None
+
+    @property
     def blamed(self) -> str:
         """The project that its first objection is about, if it has one."""
         return self.objections[0].name if self.objections else ""
@@ -185,7 +190,7 @@ def _no_match(asked: Sequence[Demand], provider: Provider) -> Explanation:
     releases, in_range = pool.releases(name), list(pool.in_range(name, needs))
     wanted = " and ".join(dict.fromkeys(f"{name}{n.specifier}" for n in needs if n.specifier))
     if not releases:
-        looked = [f"looked in {source.url}" for source in pool.repository.sources]
+        looked = [f"looked in {url}" for url in pool.repository.searched_for(name)]
         return Explanation(f"no source has a project named {name}", looked, [], demands)
     if not in_range:
         newest = next((r for r in releases if not r.version.is_prerelease), releases[0])

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -78,14 +77,6 @@ class Candidate:
         return f"{self.build.name}[{self.extra}]" if self.extra else self.build.name
 
 
-class Era(NamedTuple):
-    """The last day on which an old release was the current one."""
-
-    day: str
-    of: str
-    """That release, in words."""
-
-
 @dataclass(frozen=True, eq=False)
 class Need:
     """A demand on one project, or on one extra of it."""
@@ -108,8 +99,6 @@ class Need:
     """False for a demand that binds the project only if something else brings it in."""
     is_wish: bool = False
     """True for one that is dropped where no lock meets it."""
-    era: Era | None = None
-    """The time whose releases are preferred."""
 
     @cached_property
     def key(self) -> str:

@@ -16,11 +16,11 @@ from cudaresolve import data
 from cudaresolve.compat import rules
 from cudaresolve.compat.labels import Tag
 from cudaresolve.compat.links import Link, Route, extends_torch, holders, links
-from cudaresolve.compat.neighbours import NUMPY_1, bounds, missing_functions
+from cudaresolve.compat.neighbours import NUMPY_1, bounds, missing_functions, preferences
 from cudaresolve.compat.reasons import Kind, Reason
 from cudaresolve.compat.rules import Bound
 from cudaresolve.compat.torch import label_misfit, needs_torch, tie, toolkit_misfit, torch_misfit
-from cudaresolve.dependencies import applicable, applies, mentioned, parse_requirement
+from cudaresolve.dependencies import applies, mentioned, parse_requirement
 from cudaresolve.metadata import Metadata
 from cudaresolve.names import normalize
 from cudaresolve.resolve.model import Build, Need
@@ -34,8 +34,12 @@ _ONE_TORCH = "it is built for one build of torch"
 def written(requirement: Requirement, line: Line | None = None) -> list[Need]:
     """One need for each extra, and then one for the project itself."""
     name = normalize(requirement.name)
+    why = line.why if line else ""
     extras = [*sorted(set(map(normalize, requirement.extras))), ""]
-    return [Need(name, requirement.specifier, extra, line, must_run=bool(line)) for extra in extras]
+    return [
+        Need(name, requirement.specifier, extra, line, must_run=bool(line), why=why)
+        for extra in extras
+    ]
 
 
 def implied(build: Build, metadata: Metadata, pool: Pool) -> Iterator[Need]:
@@ -48,11 +52,13 @@ def implied(build: Build, metadata: Metadata, pool: Pool) -> Iterator[Need]:
         yield Need(name, must_run=True, why="it cannot work without it")
     for requirement, bound in bounds(package, metadata, target):
         name, why = normalize(requirement.name), bound.why or "its metadata leaves this out"
-        if _is_in_force(bound, name, build, pool):
+        if _is_in_force(bound, build, pool):
             # An ancient release is on offer only to a need whose own range calls for it.
             for extra in _gpu_extras(name, pool) if requirement.specifier else ():
                 yield Need(name, requirement.specifier, extra, why=why, adds=False)
-            yield Need(name, requirement.specifier, why=why, adds=bound.adds)
+            # A project that a rule adds is done without where no source has it.
+            is_wish = bound.optional and bound.adds and not requirement.specifier
+            yield Need(name, requirement.specifier, why=why, adds=bound.adds, is_wish=is_wish)
     if not pool.policy.newest:
         yield from _likely(build, metadata, pool)
 
@@ -63,15 +69,12 @@ def _gpu_extras(name: str, pool: Pool) -> list[str]:
     return [extra for build in builds for extra in parse_requirement(build).extras]
 
 
-def _is_in_force(bound: Bound, name: str, build: Build, pool: Pool) -> bool:
+def _is_in_force(bound: Bound, build: Build, pool: Pool) -> bool:
     if bound.imports or (bound.optional and pool.policy.newest):
         return False
     if bound.beside:
         return (build.name, bound.text) in pool.request.tactics.wheels_for
-    # The user's own choice of a twin, such as onnxruntime-gpu for onnxruntime, stands in.
-    twin = bound.adds and rules.rules_for(name, None, pool.host.platform).twin
-    others = (line.name for line in pool.request.requirements if twin and line.name != name)
-    return all(rules.rules_for(other, None, pool.host.platform).twin != twin for other in others)
+    return True
 
 
 def _of_torch(build: Build, pool: Pool) -> Iterator[Need]:
@@ -135,23 +138,12 @@ def _of_library(build: Build, link: Link, pool: Pool) -> Iterator[Need]:
 
 def _likely(build: Build, metadata: Metadata, pool: Pool) -> Iterator[Need]:
     """Bounds that facts suggest and do not prove. They give way where no lock meets them."""
-    names = mentioned(metadata)
-    if "numpy" in names and _is_for_numpy_1(build, pool):
+    if "numpy" in mentioned(metadata) and _is_for_numpy_1(build, pool):
         numpy = parse_requirement(NUMPY_1.text)
         why = "it was built before NumPy 2"
         yield Need(numpy.name, numpy.specifier, why=why, adds=False, is_wish=True)
-    # An extra that bears a project's name gives the oldest release that it works with.
-    # Its upper bound mostly marks what had not been tested yet.
-    for name in names.intersection(
-        map(normalize, metadata.extras), data.table("eras")["eras"]["hosts"]
-    ):
-        with suppress(ValueError):
-            for requirement in applicable(metadata, pool.host.markers, name):
-                floors = (str(s) for s in requirement.specifier if s.operator in (">", ">="))
-                floor = SpecifierSet(",".join(floors))
-                if normalize(requirement.name) == name and floor:
-                    why = f"its {name} extra says so"
-                    yield Need(name, floor, why=why, adds=False, is_wish=True)
+    for requirement, why in preferences(build.package):
+        yield Need(requirement.name, requirement.specifier, why=why, adds=False, is_wish=True)
 
 
 def _is_for_numpy_1(build: Build, pool: Pool) -> bool:
@@ -167,5 +159,5 @@ def _is_for_numpy_1(build: Build, pool: Pool) -> bool:
             )
         return False
     is_extension = file.tag.startswith("cp") and not file.is_pure
-    is_old = bool(file.uploaded and file.uploaded < data.table("eras")["numpy"]["second"])
+    is_old = bool(file.uploaded and file.uploaded < data.table("dates")["numpy"]["second"])
     return is_extension and is_old

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
@@ -14,25 +14,26 @@ from cudaresolve.compat import rules
 from cudaresolve.compat.labels import read_tag, unlabelled
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.reasons import Kind, Reason
+from cudaresolve.dependencies import applies
 from cudaresolve.index.files import File, Location, Release
 from cudaresolve.index.vendors.registry import variant_of, vendor_of
 from cudaresolve.index.vendors.repository import VendorRepository
-from cudaresolve.resolve import eras, ordering
+from cudaresolve.resolve import dates, ranking
 from cudaresolve.resolve.model import PRESENT, Need
-from cudaresolve.resolve.request import Request, chosen
+from cudaresolve.resolve.request import Line, Request, chosen
 from cudaresolve.resolve.selection import Selection, select
 from cudaresolve.target.host import Host
 
-_OLDEST_SOURCE = 3 * 365
-"""Days before the target's Python. The search does not fall back on older source by itself."""
+_OLDEST_SOURCE = 3 * 365 + 180
+"""Days before packages caught up with the target's Python. Older source is no fallback."""
 
 
 class Tier(IntEnum):
     """A tier is opened only where the ones before it have no release in the range at all."""
 
     ANCIENT = 1
-    PRERELEASE = 2
-    SOURCE = 3
+    SOURCE = 2
+    PRERELEASE = 3
     PINNED = 4
     NEVER = 5
 
@@ -66,10 +67,15 @@ class Offers:
         self.is_open = request.tactics.vendors_open or any(labelled)
         """Whether the vendors' builds are on offer. A pin such as ``==2.1.0+cu118`` starts so."""
         self._releases: dict[str, list[Release]] = {}
+        self._ranks: dict[str, dict[Release, int]] = {}
         self._in_range: dict[object, list[Release]] = {}
         self._selections: dict[Release, Selection] = {}
         self.no_wheel = cache(lambda release: self.selection(release).no_wheel(host))
         """Why none of a release's wheels fits the target."""
+
+    def applies(self, line: Line) -> bool:
+        """Whether a line's marker holds on the target."""
+        return applies(line.requirement.marker, self.host.markers)
 
     def releases(self, name: str) -> list[Release]:
         """Every release of a project that is on offer, newest first."""
@@ -128,48 +134,64 @@ class Offers:
             self._selections[release] = select(release, self.policy, self.host)
         return self._selections[release]
 
+    def ranked(self, name: str) -> list[Release]:
+        """Every release of a project, the most wanted first."""
+        precedence = self.repository.precedence if self.repository.ranks_sources else None
+        return ranking.ranked(name, self.releases(name), self.request, precedence)
+
     def in_range(self, name: str, needs: Sequence[Need]) -> Iterator[Release]:
-        """The releases that the version ranges allow, newest first."""
-        ranges = {str(need.specifier): need for need in needs if need.specifier}
-        limits = list(ranges.values())
-        releases = ordering.within_bounds(self.releases(name), [n.specifier for n in limits])
-        found = (r for r in releases if all(need.allows(r.version) for need in limits))
+        """The releases that the version ranges allow, the most wanted first."""
+        limits = {str(need.specifier): need for need in needs if need.specifier}
+        key = (name, *limits)
+        if key in self._in_range:
+            return iter(self._in_range[key])
+        ranges = [need.specifier for need in limits.values()]
+        releases = ranking.within_bounds(self.releases(name), ranges)
+        if len(releases) > 1:
+            releases.sort(key=self._rank_of(name))
+        found = (r for r in releases if all(need.allows(r.version) for need in limits.values()))
         if not rules.is_curated(name):
             return found
         # The search comes back to GPU projects again and again.
-        key = (name, *ranges)
-        if key not in self._in_range:
-            self._in_range[key] = list(found)
-        return iter(self._in_range[key])
+        return iter(self._in_range.setdefault(key, list(found)))
+
+    def _rank_of(self, name: str) -> Callable[[Release], int]:
+        if name not in self._ranks:
+            self._ranks[name] = {release: rank for rank, release in enumerate(self.ranked(name))}
+        return self._ranks[name].__getitem__
 
     def obstacle(self, release: Release, needs: Sequence[Need]) -> Obstacle | None:
         """What keeps a release in range from being a usual choice, going by its listing alone."""
-        selection, policy, name = self.selection(release), self.policy, release.name
-        if policy.exclude_newer and not (selection.published or selection.has_variants):
-            return _obstacle(Tier.NEVER, f"was published after {policy.exclude_newer[:10]}")
+        name, version = release.name, release.version
+        if version.is_prerelease and chosen(name, self.policy.only_final, self.policy.pre):
+            return _obstacle(Tier.NEVER, "is a pre-release, which only-final rules out")
+        of_files = self._obstacle_of_files(release, needs)
+        if of_files:
+            return of_files
+        if version in (self.request.preferred.get(name), self.request.nearest.get(name)):
+            return None
+        if version.is_prerelease and not self._takes_prereleases(name, needs):
+            return _obstacle(Tier.PRERELEASE, "is a pre-release")
+        if rules.is_curated(name) and rules.rules_for(name, version, self.host.platform).ancient:
+            text = "is so old that it is taken only where nothing newer fits"
+            return _obstacle(Tier.ANCIENT, text)
+        return None
+
+    def _obstacle_of_files(self, release: Release, needs: Sequence[Need]) -> Obstacle | None:
+        selection, cutoff = self.selection(release), self.policy.cutoff(release.name)
+        if cutoff and not (selection.published or selection.has_variants):
+            return _obstacle(Tier.NEVER, f"was published after {cutoff[:10]}")
         if not selection.files:
             return Obstacle(Tier.NEVER, self.no_wheel(release))
-        if release.version.is_prerelease and chosen(name, policy.only_final, policy.pre):
-            return _obstacle(Tier.NEVER, "is a pre-release, which only-final rules out")
-        if flaw := selection.only_if_pinned:
+        if selection.only_if_pinned:
             is_pinned = any(need.exact and need.line for need in needs)
-            detail = f"only your own pin, {name}=={release.version}, takes it"
-            return _obstacle(Tier.PINNED if is_pinned else Tier.NEVER, flaw, detail)
-        if not selection.files[0].is_wheel and (
-            selection.wheels_elsewhere or selection.has_variants
-        ):
+            detail = f"only your own pin, {release.name}=={release.version}, takes it"
+            host = self.no_wheel(release).host
+            reason = Reason(Kind.FILE, selection.only_if_pinned, (detail,), host=host)
+            return Obstacle(Tier.PINNED if is_pinned else Tier.NEVER, reason)
+        is_source = not selection.files[0].is_wheel
+        if is_source and (selection.wheels_for_others or selection.has_variants):
             return Obstacle(Tier.SOURCE, self.no_wheel(release))
-        if release.version in (self.request.preferred.get(name), self.request.nearest.get(name)):
-            return None
-        if release.version.is_prerelease and not self._takes_prereleases(name, needs):
-            return _obstacle(Tier.PRERELEASE, "is a pre-release")
-        if (
-            rules.is_curated(name)
-            and rules.rules_for(name, release.version, self.host.platform).ancient
-        ):
-            return _obstacle(
-                Tier.ANCIENT, "is so old that it is taken only where nothing newer fits"
-            )
         return None
 
     def _takes_prereleases(self, name: str, needs: Sequence[Need]) -> bool:
@@ -178,13 +200,12 @@ class Offers:
 
     def eligible(self, name: str, needs: Sequence[Need]) -> Iterator[Release]:
         """Those in range that have a file for the target, in order of preference."""
-        era = None if name in self.request.first else eras.earliest(name, needs)
-        wheels_first = self.policy.prefer_binary or era
+        wheels_first = self.policy.prefer_binary or ranking.day_for(name, self.request)
         later: dict[Tier, list[Release]] = {}
         sources: list[Release] = []
         newer_wheel: File | None = None
         has_usual = False
-        for release in self._in_order(name, self.in_range(name, needs), era and era.day):
+        for release in self.in_range(name, needs):
             if obstacle := self.obstacle(release, needs):
                 later.setdefault(obstacle.tier, []).append(release)
                 continue
@@ -219,21 +240,9 @@ class Offers:
         return self._is_recent(source)
 
     def _is_recent(self, source: Release) -> bool:
-        return not source.day or source.day >= eras.python_day(self.host, -_OLDEST_SOURCE)
-
-    def _in_order(
-        self, name: str, releases: Iterable[Release], day: str | None
-    ) -> Iterable[Release]:
-        if anchor := self.request.nearest.get(name):
-            releases = ordering.nearest_first(list(releases), anchor)
-        elif day:
-            # The last patch of a framework's series is the one that the database knows.
-            stated = rules.rules_for(name, None, self.host.platform)
-            by_series = bool(stated.must_hold) and not stated.torch_family
-            releases = ordering.era_first(releases, day, by_series)
-        if kept := self.request.preferred.get(name):
-            releases = sorted(releases, key=lambda release: release.version != kept)
-        return releases
+        return not source.day or source.day >= dates.days_after(
+            dates.caught_up_with(self.host), -_OLDEST_SOURCE
+        )
 
     def variant_order(self, release: Release, jit: bool) -> tuple[object, ...]:
         """Among builds of one version: an earlier pin, native code, own index, newer CUDA.
@@ -263,5 +272,5 @@ def is_same(first: Release, second: Release) -> bool:
     return (first.name, first.version, first.source) == (second.name, second.version, second.source)
 
 
-def _obstacle(tier: Tier, text: str, *details: str) -> Obstacle:
-    return Obstacle(tier, Reason(Kind.FILE, text, details))
+def _obstacle(tier: Tier, text: str) -> Obstacle:
+    return Obstacle(tier, Reason(Kind.FILE, text))

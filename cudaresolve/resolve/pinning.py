@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from cudaresolve.build.loader import GeneratedWheel, loader_for
 from cudaresolve.compat import rules
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.report import Report, Verdict
-from cudaresolve.dependencies import parse_requirement
+from cudaresolve.dependencies import mentioned, parse_requirement
 from cudaresolve.errors import CudaResolveError
 from cudaresolve.files import FileKind, write
 from cudaresolve.index.files import File
@@ -23,6 +23,7 @@ from cudaresolve.net.credentials import without_credentials
 from cudaresolve.resolve import notes, tools
 from cudaresolve.resolve.causes import Demand
 from cudaresolve.resolve.model import Build
+from cudaresolve.resolve.ranking import day_for
 from cudaresolve.resolve.result import Change, Lock, Pin
 from cudaresolve.resolve.solution import Solution
 from cudaresolve.resolve.verify import verify
@@ -41,7 +42,9 @@ def as_lock(solution: Solution, workspace: Workspace, relaxed: tuple[Change, ...
     for build in solution.builds.values():
         if loader := loader_for(report.packages[build.name], report, _lent(build, solution)):
             pins.append(_loader_pin(loader, build, workspace))
-    flags = ["--no-deps"] if request.overrides or request.policy.without or kept else []
+    stand_ins = request.tactics.stand_ins
+    breaks_metadata = request.overrides or request.policy.without or _is_required(stand_ins, report)
+    flags = ["--no-deps"] if breaks_metadata or kept or workspace.repository.corrections else []
     if not all(map(solution.pool.caps_python, builds)):
         flags.append("--ignore-requires-python")
     return Lock(
@@ -53,7 +56,15 @@ def as_lock(solution: Solution, workspace: Workspace, relaxed: tuple[Change, ...
         relaxed,
         tuple(dict.fromkeys(_build_limits(solution, pins))),
         kept=kept,
+        date=request.tactics.date,
+        stand_ins=stand_ins,
     )
+
+
+def _is_required(projects: Collection[str], report: Report) -> bool:
+    """Whether pip might look for one of some projects as it follows the lock's metadata."""
+    packages = report.packages.values() if projects else ()
+    return any(one.metadata and mentioned(one.metadata) & {*projects} for one in packages)
 
 
 def _index_options(workspace: Workspace) -> IndexOptions:
@@ -109,16 +120,17 @@ def _asker(demand: Demand) -> str:
 
 def _held_back(solution: Solution, build: Build) -> Passed | None:
     """What holds back a GPU package or a line of the user's, or a fact of ours any other pin."""
-    needs = [demand.need for demand in solution.answer.demands[build.name]]
-    is_own = any(need.line for need in needs)
+    needs = [demand.need for demand in solution.demands(build.name)]
+    is_own = any(demand.need.line for demand in solution.answer.demands[build.name])
     if any(need.exact and (need.line or not is_own) for need in needs):
         return None  # It was never a choice.
     if build.name in solution.request.nearest:
         return None  # Its newest release was not the aim.
-    is_ours = any(need.era or (need.why and need.specifier) for need in needs)
+    is_dated = day_for(build.name, solution.request) is not None
+    is_ours = is_dated or any(need.why and need.specifier for need in needs)
     if not (is_own or is_ours or build.package.uses_gpu):
         return None
-    grounds = {Ground.FAULT, Ground.ERA}
+    grounds = {Ground.FAULT, Ground.DATE}
     if is_own:
         grounds |= {Ground.RANGE, Ground.HOST}
     elif build.package.uses_gpu:

@@ -21,6 +21,7 @@ from cudaresolve.progress import megabytes
 from cudaresolve.resolve.model import PRESENT, Build, Need
 from cudaresolve.resolve.offers import Offers, Tier, is_same
 from cudaresolve.resolve.request import Request
+from cudaresolve.resolve.runs import Runs
 from cudaresolve.target.model import Target
 from cudaresolve.workspace import Workspace
 
@@ -55,7 +56,9 @@ class Pool(Offers):
     def __init__(self, request: Request, target: Target, workspace: Workspace):
         super().__init__(request, target.host, workspace.repository)
         self.target = target
+        self.workspace = workspace
         self.catalog = workspace.catalog
+        self.runs = Runs(self, self.build)
         self._hashes: dict[str, set[str]] = {}
         for line in (*request.requirements, *request.constraints):
             if line.hashes:
@@ -103,21 +106,36 @@ class Pool(Offers):
 
     def option(self, release: Release, needs: Sequence[Need]) -> Build | Rejected:
         """The best of a release's files that passes."""
-        must_run = any(need.must_run for need in needs)
         rejected = None
         for file in self.selection(release).files:
             build = self.build(release, file)
             if not all(need.allows_hash(build.sha256) for need in needs):
                 continue
-            if rejected and not (build.facts and build.facts.evidence):
+            is_measured = bool(build.facts and build.facts.evidence)
+            if rejected and not is_measured and not self.is_fallback(build):
                 continue  # A release's files are built alike, so another is not worth a download.
-            reasons = build.verdict.problems if must_run or not build.package.rules.feature else ()
-            if reasons and build.package.uses_gpu and not build.package.rules.cpu_builds_work:
-                self._gpu_projects.add(release.name)
-            if not (reasons := reasons or self.escapes(build)):
+            reasons = self._reasons(build, needs)
+            if not reasons:
                 return build
             rejected = rejected or Rejected(release, reasons, build)
         return rejected or Rejected(release, (UNLISTED,))
+
+    def _reasons(self, build: Build, needs: Sequence[Need]) -> tuple[Reason, ...]:
+        package = build.package
+        if package.rules.feature and not any(need.must_run for need in needs):
+            return self.escapes(build)
+        if not build.verdict.problems:
+            presumed = self.runs.presumed(build, needs)
+            return (presumed,) if presumed else self.escapes(build)
+        if package.uses_gpu and not package.rules.cpu_builds_work:
+            self._gpu_projects.add(build.name)
+        return build.verdict.problems
+
+    def is_fallback(self, build: Build) -> bool:
+        """Whether it is a pure wheel beside a native one, which shows that it works without."""
+        if not build.file.is_pure or build.package.rules.must_hold:
+            return False
+        return not self.selection(build.release).files[0].is_pure
 
     def escapes(self, build: Build) -> tuple[Reason, ...]:
         """Why a build that has nothing against it would still leave the GPU unused."""
@@ -133,18 +151,17 @@ class Pool(Offers):
         if build.pending and self.wants_gpu(name) and size and size < package.rules.cpu_below:
             detail = f"at {megabytes(size)}, it is too small to hold its CUDA kernels"
             return (Reason(Kind.CPU_BUILD, "is a CPU build", (detail,)),)
-        if self.request.tactics.is_trial and self._is_beyond_a_trial(build):
+        if self.request.tactics.is_hint and self._is_beyond_a_hint(build):
             return (Reason(Kind.FILE, "was not checked"),)
         trusted = package.rules.curated or package.cpu_ok or build.pending or package.uses_gpu
-        if name in self._gpu_projects and not trusted:
+        if name in self._gpu_projects and not trusted and not self.is_fallback(build):
             return (Reason(Kind.CPU_BUILD, "is a CPU build, unlike its other releases"),)
         return ()
 
-    def _is_beyond_a_trial(self, build: Build) -> bool:
+    def _is_beyond_a_hint(self, build: Build) -> bool:
         """A hint does not vouch for a GPU package that has not been read."""
         is_unread = build.pending and self.is_gpu_project(build.name) and not build.file.is_pure
-        is_hint = self.request.tactics.deadline is not None
-        return is_hint and is_unread and self.catalog.download_size(build.file) > TINY
+        return is_unread and self.catalog.download_size(build.file) > TINY
 
     def _is_stub(self, source: Build) -> bool:
         if self.vendors.is_stub(source.name, source.file):
@@ -198,7 +215,7 @@ class Pool(Offers):
         if given and not (sha256 or file.is_wheel):
             # The search may run a source's build, so its hash has to be known before then.
             sha256 = self.catalog.hash_of(file)
-        equals = self._equals(release, file, given) if facts is PLAIN else ()
+        equals = self._equals(release, file, given) if facts and not facts.evidence else ()
         return Build(release, file, package, judge(package, self.target), facts, equals, sha256)
 
     def _equals(self, release: Release, file: File, given: set[str] | None) -> tuple[File, ...]:

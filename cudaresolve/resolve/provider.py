@@ -1,36 +1,36 @@
-"""The resolvelib provider: candidates from the pool, and dependencies from their metadata."""
+"""What the search asks about: candidates from the pool, and dependencies from their metadata."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import islice
-from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
-from resolvelib import AbstractProvider
 
 from cudaresolve.build.backend import BuildError
 from cudaresolve.build.sources import NeedsBuildError, Permission
 from cudaresolve.compat import rules
 from cudaresolve.compat.reasons import Kind, Reason
-from cudaresolve.dependencies import allows_python, applicable, applies, mentioned
+from cudaresolve.dependencies import allows_python, applicable
 from cudaresolve.index.files import File, Release
 from cudaresolve.metadata import Metadata
 from cudaresolve.names import normalize
-from cudaresolve.resolve import eras
 from cudaresolve.resolve import needs as making
-from cudaresolve.resolve.eras import Eras
-from cudaresolve.resolve.model import Build, Candidate, Era, Need
+from cudaresolve.resolve.causes import Demand
+from cudaresolve.resolve.effort import ONE_SEARCH, Effort
+from cudaresolve.resolve.model import Build, Candidate, Need
 from cudaresolve.resolve.pool import Pool
+from cudaresolve.resolve.ranking import day_for, is_far_behind
 from cudaresolve.resolve.request import Line
 from cudaresolve.target.host import Host
 
 _LOOK_AHEAD = 12
 _SMALL_SOURCE = 20_000_000
+_STEPS_TO_READ = 3
 
 ToolLocker = Callable[[Release, Collection[str], str], Sequence[File]]
 """Gives the files for a source's build requirements, on the Python of a version."""
@@ -46,93 +46,55 @@ def wish_key(need: Need, parent: Candidate | None) -> str:
     return f"{parent.build.name if parent else ''} {need.name}"
 
 
-class Provider(AbstractProvider[Need, Candidate, str]):
+class Provider:
     """Answers one search's questions about candidates and what they require."""
 
     def __init__(self, pool: Pool, lock_tools: ToolLocker):
         self.pool = pool
+        self.effort = pool.request.tactics.effort or Effort(ONE_SEARCH)
         self._lock_tools = lock_tools
         self._request = pool.request
+        self._lines = self._by_name(pool.request.requirements)
         self._constraints = self._by_name(pool.request.constraints)
         self._wishes = self._by_name(pool.request.wishes)
         self._overrides = self._by_name(pool.request.overrides)
-        self._eras = Eras(pool.request, pool.host, pool.releases)
         self._dependencies: dict[Candidate, list[Need] | Reason] = {}
-        self._eras_beside: dict[str, Era | None] = {}
+        self._asked_about: set[Candidate] = set()
         self._warmed: set[object] = set()
-
-    def applies(self, line: Line) -> bool:
-        """Whether a line's marker holds on the target."""
-        return applies(line.requirement.marker, self.pool.host.markers)
 
     def _by_name(self, lines: Iterable[Line]) -> dict[str, list[Line]]:
         grouped: dict[str, list[Line]] = {}
-        for line in filter(self.applies, lines):
+        for line in filter(self.pool.applies, lines):
             grouped.setdefault(line.name, []).append(line)
         return grouped
 
     def constraints(self, name: str) -> list[Need]:
         """The user's constraints on a project, with the wishes that still stand."""
         lines = self._constraints.get(name, ())
-        needs = [Need(name, line.requirement.specifier, line=line) for line in lines]
+        needs = [Need(name, x.requirement.specifier, line=x, why=x.why) for x in lines]
         for line in self._wishes.get(name, ()):
-            wish = Need(name, line.requirement.specifier, line=line, is_wish=True)
+            wish = Need(name, line.requirement.specifier, line=line, why=line.why, is_wish=True)
             if wish_key(wish, None) not in self._request.tactics.dropped:
                 needs.append(wish)
         return needs
 
-    def identify(self, requirement_or_candidate: Need | Candidate) -> str:
-        """The project, with its extra in brackets if it has one."""
-        return requirement_or_candidate.key
-
-    def get_preference(self, *args: Any, **kwargs: Any) -> int:
-        """The search orders its own decisions, and never asks."""
-        raise NotImplementedError
-
-    def is_satisfied_by(self, requirement: Need, candidate: Candidate) -> bool:
-        """Whether a candidate meets a need."""
-        return requirement.accepts(candidate.build)
-
-    def find_matches(
-        self, identifier: str, requirements: Mapping[str, Iterator[Need]], incompatibilities: object
-    ) -> Callable[[], Iterator[Candidate]]:
-        """A way to list the candidates for all the needs on one project."""
-        needs = list(requirements[identifier])
-        return lambda: self.matches(needs)
-
     def matches(self, needs: Sequence[Need]) -> Iterator[Candidate]:
         """The candidates that meet all these needs on one project, best first."""
         name, extra = needs[0].name, needs[0].extra
-        needs = self.with_all_that_bears(needs)
+        implied = [Need(name, need.within) for need in needs if need.within]
+        needs = [*needs, *self.constraints(name), *implied]
         only = [need.only for need in needs if need.only]
         for option in only[:1] or self.pool.options(name, needs):
             if isinstance(option, Build) and all(need.accepts(option) for need in needs):
                 yield Candidate(option, extra)
 
-    def with_all_that_bears(self, needs: Sequence[Need]) -> list[Need]:
-        """Some needs on one project, with its constraints and with any era of its own."""
-        name = needs[0].name
-        needs = [
-            *needs,
-            *self.constraints(name),
-            *(Need(name, n.within) for n in needs if n.within),
-        ]
-        if any(need.exact for need in needs) or not self._eras.has_old_framework:
-            return needs
-        if eras.earliest(name, needs) or not (era := self._era_beside_framework(name)):
-            return needs
-        return [*needs, Need(name, era=era, adds=False)]
+    def can_meet(self, demands: Sequence[Demand]) -> bool:
+        """Whether any candidate meets all these demands on one project."""
+        return any(self.matches([demand.need for demand in demands]))
 
-    def _era_beside_framework(self, name: str) -> Era | None:
-        """The era of a project whose newest release names a framework that the user pins."""
-        if name not in self._eras_beside:
-            newest = next(self.pool.eligible(name, []), None)
-            file = self.pool.selection(newest).files[0] if newest else None
-            names: set[str] = set()
-            if newest and file and file.is_wheel:
-                names = mentioned(self.metadata(self.pool.build(newest, file))) - {name}
-            self._eras_beside[name] = self._eras.beside(names)
-        return self._eras_beside[name]
+    def is_far(self, candidate: Candidate, best: Candidate) -> bool:
+        """Whether a candidate is a much worse choice than the best."""
+        return is_far_behind(candidate.build.release, best.build.release)
 
     def metadata(self, build: Build) -> Metadata:
         """What a build says of itself."""
@@ -155,8 +117,11 @@ class Provider(AbstractProvider[Need, Candidate, str]):
                 raise
             return blank
 
-    def get_dependencies(self, candidate: Candidate) -> list[Need]:
+    def dependencies(self, candidate: Candidate) -> list[Need]:
         """What a candidate needs. One with a defect needs nothing."""
+        if candidate not in self._asked_about:
+            self._asked_about.add(candidate)
+            self.effort.spend(_STEPS_TO_READ)
         found = self._look_up(candidate)
         return [] if isinstance(found, Reason) else found
 
@@ -177,43 +142,62 @@ class Provider(AbstractProvider[Need, Candidate, str]):
         metadata = self.metadata(build) if build.file.is_wheel else self._source_metadata(build)
         if isinstance(metadata, Reason):
             return metadata
-        if reason := self._mismatch(candidate, metadata):
-            return reason
+        mismatch = self._mismatch(candidate, metadata)
+        if mismatch:
+            return mismatch
         try:
             requirements = self.requirements(metadata, extra)
         except ValueError as error:
             detail = str(error).partition("\n")[0]
             return Reason(Kind.FILE, "has a requirement that is not valid", (detail,))
+        needs = []
         for requirement in requirements:
             if requirement.url and normalize(requirement.name) not in self._request.direct:
                 detail = f"add that line to your own requirements to allow it: {requirement}"
                 return Reason(Kind.FILE, f"requires {requirement.name} by URL", (detail,))
-        needs = [need for requirement in requirements for need in making.written(requirement)]
+            needs += making.written(requirement)
         if extra:
-            return [Need(build.name, only=build), *self._with_era(build, needs, set())]
-        implied = making.implied(build, metadata, self.pool)
-        for need in (need for need in implied if self._stands(need, candidate)):
-            overrides = () if need.test else self._overrides.get(need.name, ())
-            needs += [replace(need, specifier=x.requirement.specifier) for x in overrides] or [need]
-        return self._with_era(build, needs, mentioned(metadata))
+            return [Need(build.name, only=build), *needs]
+        return [*needs, *self._implied(candidate, metadata)]
+
+    def _implied(self, candidate: Candidate, metadata: Metadata) -> Iterator[Need]:
+        """The needs that facts imply, once the user has had a say."""
+        stand_ins = self._request.tactics.stand_ins
+        for need in making.implied(candidate.build, metadata, self.pool):
+            if need.name in stand_ins and need.adds:
+                need = replace(need, name=stand_ins[need.name], specifier=SpecifierSet())
+            if not self._stands(need, candidate):
+                continue
+            if need.test or need.name not in self._overrides:
+                yield need
+                continue
+            for line in self._overrides[need.name]:
+                yield replace(need, specifier=line.requirement.specifier)
 
     def _source_metadata(self, source: Build) -> Metadata | Reason:
         """A source is read before its build is run, since that may rule it out."""
         self.pool.catalog.examine(source.name, source.file)
-        if reasons := self.pool.escapes(self.pool.fresh_build(source.release, source.file)):
+        reasons = self.pool.escapes(self.pool.fresh_build(source.release, source.file))
+        if reasons:
             return reasons[0]
         try:
             return self.metadata(source)
         except BuildError as error:
-            # A source that the search only fell back on is no reason to stop.
-            first = next(self.pool.eligible(source.name, self._own_needs(source.name)), None)
-            if not first or not self.pool.selection(first).files[0].is_wheel:
+            if self._is_what_pip_takes(source):
                 raise
             return Reason(Kind.FILE, "is source whose build fails", error.details[:1])
 
+    def _is_what_pip_takes(self, source: Build) -> bool:
+        """One that the search only fell back on, or chose by its date, is no reason to stop."""
+        eligible = self.pool.eligible(source.name, self._own_needs(source.name))
+        newest = max(eligible, key=lambda release: release.version, default=None)
+        if newest and day_for(source.name, self._request):
+            return newest is source.release
+        return not (newest and self.pool.selection(newest).files[0].is_wheel)
+
     def _own_needs(self, name: str) -> list[Need]:
-        lines = (x for x in self._request.requirements if x.name == name and self.applies(x))
-        return [*(making.written(x.requirement, x)[-1] for x in lines), *self.constraints(name)]
+        own = [making.written(line.requirement, line)[-1] for line in self._lines.get(name, ())]
+        return [*own, *self.constraints(name)]
 
     def _stands(self, need: Need, parent: Candidate) -> bool:
         """Whether an implied need survives what the user has said of the same project."""
@@ -226,25 +210,14 @@ class Provider(AbstractProvider[Need, Candidate, str]):
             return False
         return wish_key(need, parent) not in self._request.tactics.dropped
 
-    def _with_era(self, build: Build, needs: list[Need], names: set[str]) -> list[Need]:
-        """An old release passes its era to what it needs, and to the frameworks that it names."""
-        is_open = {
-            name for name in {*names, *(n.name for n in needs)} if not self.pool.is_pinned(name)
-        }
-        if not (is_open and (era := self._eras.of(build.release))):
-            return needs
-        needed = {need.name for need in needs if need.adds}
-        lines = {line.name for line in self._request.requirements} - {build.name}
-        # What it names only under an extra counts where the user has asked for that too.
-        optional = (Need(name, era=era, adds=False) for name in sorted((names - needed) & lines))
-        return [*(replace(need, era=era) for need in needs), *optional]
-
     def requirements(self, metadata: Metadata, extra: str = "") -> list[Requirement]:
         """What the package, or just this extra of it, requires once the user has had a say."""
-        result = []
+        result, stand_ins = [], self._request.tactics.stand_ins
         for requirement in _applicable(metadata, self.pool.host, extra):
             name = normalize(requirement.name)
-            if name in self._overrides:
+            if name in stand_ins:
+                result.append(Requirement(stand_ins[name]))
+            elif name in self._overrides:
                 for line in self._overrides[name]:
                     result.append(Requirement(f"{name}{line.requirement.specifier}"))
                     result[-1].extras = requirement.extras | line.requirement.extras
@@ -260,24 +233,17 @@ class Provider(AbstractProvider[Need, Candidate, str]):
         if not allows_python(metadata.requires_python, python, self.pool.caps_python(build)):
             text = f"needs Python {metadata.requires_python}, but the target has {python}"
             return Reason(Kind.FILE, text)
-        lacks_extra = (
-            extra and extra not in map(normalize, metadata.extras) and not build.is_present
-        )
-        if lacks_extra and rules.is_curated(build.name) and rules.is_gpu_extra(extra):
+        if not extra or extra in map(normalize, metadata.extras) or build.is_present:
+            return None
+        if rules.is_curated(build.name) and rules.is_gpu_extra(extra):
             return _without_gpu_extra(extra)
         return None
-
-    def list_ahead(self, needs: Iterable[Need]) -> None:
-        """Fetch these projects' releases at once. The eras rest on those of every line."""
-        for need in needs:
-            self.pool.repository.in_background(partial(self.pool.releases, need.name))
 
     def warm(self, needs: Iterable[Need]) -> None:
         """Fetch, in the background, what the search will ask for if these needs go well."""
         for need in needs:
-            key = (str(need), need.era and need.era.day)
-            if need.adds and not need.only and key not in self._warmed:
-                self._warmed.add(key)
+            if need.adds and not need.only and str(need) not in self._warmed:
+                self._warmed.add(str(need))
                 self.pool.repository.in_background(partial(self._explore, need))
 
     def _explore(self, need: Need) -> None:
@@ -291,7 +257,9 @@ class Provider(AbstractProvider[Need, Candidate, str]):
                 return
             if not catalog.source_info(build.name, build.file).metadata:
                 return
-        self.warm(self.get_dependencies(first))
+        found = self._look_up(first)
+        if not isinstance(found, Reason):
+            self.warm(found)
         if build.pending and build.file.is_pure:
             catalog.download_size(build.file, self.pool.policy.strict)
 
@@ -301,7 +269,7 @@ class Provider(AbstractProvider[Need, Candidate, str]):
         return self.matches([Need(candidate.build.name, below, candidate.extra)])
 
     def look_ahead(self, candidates: Iterable[Candidate]) -> None:
-        """The search is working down a project's releases: fetch the next few at once."""
+        """The search is working through a project's releases: fetch the next few at once."""
         for candidate in islice(candidates, _LOOK_AHEAD):
             if candidate not in self._warmed and candidate.build.file.is_wheel:
                 self._warmed.add(candidate)

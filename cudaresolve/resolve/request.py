@@ -11,6 +11,7 @@ from packaging.version import Version
 
 from cudaresolve.index.files import Release
 from cudaresolve.names import normalize
+from cudaresolve.resolve.effort import Effort
 
 if TYPE_CHECKING:
     from cudaresolve.compat.package import Package
@@ -57,15 +58,15 @@ class Dated(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Policy:
     """What the user accepts. Names are normalized, and ``:all:`` stands for every project."""
 
     exclude_newer: str | None = None
     """An ISO 8601 time in UTC. Files uploaded at it or after it are left out."""
-    exclude_newer_for: tuple[tuple[str, str | None], ...] = field(default=(), kw_only=True)
+    exclude_newer_for: tuple[tuple[str, str | None], ...] = ()
     """Projects with a cut-off of their own in the place of that. None is no cut-off."""
-    as_of: str | None = field(default=None, kw_only=True)
+    as_of: str | None = None
     """The day whose releases are preferred, where the user has named one."""
     strict: bool = False
     cpu_ok: frozenset[str] = frozenset()
@@ -80,7 +81,7 @@ class Policy:
     only_final: frozenset[str] = frozenset()
     newest: bool = False
     """Whether to take plain newest versions, and not those that are known to work together."""
-    lowest: str | None = field(default=None, kw_only=True)
+    lowest: str | None = None
     """``direct`` or ``all``: whether the user's lines, or all projects, take the oldest."""
     relax: bool = False
     """Whether the user's own pins may be changed, where they cannot run as written."""
@@ -117,9 +118,15 @@ class Tactics:
     dropped: frozenset[str] = frozenset()
     """The wishes that stood in the way of any answer."""
     is_trial: bool = False
-    """A trial reads only tiny files, builds nothing, and gives up sooner."""
-    deadline: float | None = None
-    """When to give up, by `time.monotonic`."""
+    """A trial reads only tiny files, and builds nothing."""
+    is_hint: bool = False
+    """A trial for a hint takes no GPU package that has not been read."""
+    effort: Effort | None = None
+    """What a trial may spend. Any other search has an allowance of its own."""
+    date: Dated | None = None
+    """The day whose releases are preferred."""
+    stand_ins: Mapping[str, str] = field(default_factory=dict)
+    """The projects that are left out, each with the one that provides its modules."""
 
 
 @dataclass(frozen=True)

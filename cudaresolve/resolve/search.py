@@ -1,45 +1,26 @@
-"""resolvelib's resolution loop, with a backjump that cannot lose a solution.
+"""The search: pin one project at a time, and go back to the pin that a failure is traced to.
 
-resolvelib re-pins a project when a later requirement disagrees with it, and carries what it
-learned under one pin over to the next. That can end in "impossible" where a solution exists,
-and lets a late line override an early one. Here a pin stays until a failure is traced to it:
-each failure names the pins that it depends on, the search returns to the latest of those, and
-the lesson is applied only while the others hold.
+Each failure names the pins that it depends on. The search returns to the latest of those, and
+applies the lesson only while the others hold, so it never loses a solution.
 """
 
 from __future__ import annotations
 
-import math
-import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from resolvelib import BaseReporter, ResolutionTooDeep
-from resolvelib.resolvers import (
-    Criterion,
-    RequirementInformation,
-    RequirementsConflicted,
-    Resolution,
-)
-
-from cudaresolve.compat.neighbours import overwrites
+from cudaresolve.compat.neighbours import overwrites, stands_in_for
 from cudaresolve.errors import UnfinishedError
-from cudaresolve.resolve import eras
+from cudaresolve.resolve.agenda import Agenda
 from cudaresolve.resolve.causes import Cause, Clash, Defect, Demand, Exhausted, NoMatch
+from cudaresolve.resolve.misfits import Misfits
 from cudaresolve.resolve.model import Candidate, Need
 from cudaresolve.resolve.provider import Provider
 
-MAX_ROUNDS = 200_000
-TRIAL_ROUNDS = 10_000
-_MAX_POSTPONEMENTS = 4
 _FEW_ATTEMPTS = 3
-_MANY_MISFITS = 20
-
-Blame = frozenset[Candidate]
-Preference = tuple[float, bool, bool, int, int, bool]
-Information = RequirementInformation[Need, Candidate]
+_LOOK_AHEAD_EVERY = 6
 
 
 class ImpossibleError(Exception):
@@ -50,323 +31,273 @@ class ImpossibleError(Exception):
         self.provider = provider
 
 
+class GaveUpError(UnfinishedError):
+    """The search took too many steps. `causes` are its failures, the commonest first."""
+
+    def __init__(self, most_tried: str, causes: Sequence[Cause]):
+        super().__init__(
+            "the search gave up; a lock may still exist",
+            hints=[f"narrow the range of {most_tried}, which was tried most"],
+        )
+        self.causes = causes
+
+
 class Answer(NamedTuple):
     """What a search found."""
 
     pins: dict[str, Candidate]
-    demands: dict[str, list[Demand]]
+    demands: dict[str, tuple[Demand, ...]]
     """For each pin, the demands on it. The first is the one that brought it in."""
     setbacks: dict[Candidate, Cause]
     """Why each candidate that was tried and dropped last failed."""
 
 
 def search(provider: Provider, roots: Sequence[Need]) -> Answer:
-    """Find the best pins for `roots`, or raise `ImpossibleError` or `UnfinishedError`."""
-    resolution = _Search(provider, roots)
-    rounds = TRIAL_ROUNDS if provider.pool.request.tactics.is_trial else MAX_ROUNDS
-    provider.list_ahead(roots)
+    """Find the best pins for `roots`, or raise `ImpossibleError` or `GaveUpError`."""
     provider.warm(roots)
-    try:
-        pins = dict(resolution.resolve(roots, rounds).mapping)
-    except _ConflictError as conflict:
-        raise ImpossibleError(conflict.cause, provider) from None
-    except ResolutionTooDeep:
-        tried = [roots[0].name, *(candidate.build.name for candidate in resolution.setbacks)]
-        raise UnfinishedError(
-            f"the search gave up after {rounds:,} steps; a lock may still exist",
-            hints=[
-                f"narrow the range of {Counter(tried).most_common(1)[0][0]}, which was tried most"
-            ],
-        ) from None
-    return Answer(pins, {key: resolution.demands(key) for key in pins}, resolution.setbacks)
+    return _Search(provider, roots).run()
+
+
+class _State(NamedTuple):
+    pins: dict[str, Candidate]
+    """In the order in which they were made."""
+    demands: dict[str, tuple[Demand, ...]]
+    """Those that bring a project in come before those that only bind it."""
+    undecided: dict[str, bool]
+    """The projects that are wanted and have no pin, and whether each is tied to one release."""
+
+    def copy(self) -> _State:
+        return _State(dict(self.pins), dict(self.demands), dict(self.undecided))
 
 
 class _ConflictError(Exception):
     """The candidate being tried cannot stand beside the pins in `blame`."""
 
-    def __init__(self, cause: Cause, blame: Iterable[Candidate | None]):
+    def __init__(self, cause: Cause, blame: Iterable[Candidate | None] = ()):
         self.cause = cause
         self.blame = frozenset(filter(None, blame))
 
 
-class _PostponeError(Exception):
-    """A project was pinned before a package that constrains it had its say."""
+class _GoBackError(Exception):
+    """The search has to undo `pin`, and every pin after it."""
 
     def __init__(self, pin: Candidate):
         self.pin = pin
 
 
-class _PromoteError(Exception):
-    """A project is sinking into its past to spare `pin`, which could give way instead."""
-
-    def __init__(self, pin: Candidate):
-        self.pin = pin
+_Attempts = list[tuple[Candidate, _ConflictError]]
 
 
-class _Search(Resolution[Need, Candidate, str]):
-    """The only code that knows resolvelib's private parts."""
+def _one_stands_in(first: str, second: str) -> bool:
+    """Such a pair may stay for now, since one of the two is left out once the answer is whole."""
+    return second in stands_in_for(first) or first in stands_in_for(second)
 
+
+class _Search:
     def __init__(self, provider: Provider, roots: Sequence[Need]):
-        super().__init__(provider, BaseReporter())
-        self.provider = provider
-        self.roots = roots
-        self.setbacks: dict[Candidate, Cause] = {}
-        first = provider.pool.request.first
-        ordered = sorted(roots, key=lambda need: need.name not in first)
-        self._lines = {need.key: index for index, need in reversed(list(enumerate(ordered)))}
-        self._deadline = provider.pool.request.tactics.deadline
-        self._bringers: dict[Candidate, Demand] = {}
-        self._lessons: dict[Candidate, list[tuple[Blame, Cause]]] = {}
-        self._misfits: dict[str, dict[Candidate, Cause]] = {}
-        """For each project, the candidates that the user's own lines rule out."""
-        self._postponed: Counter[str] = Counter()
-        self._promoted: dict[str, int] = {}
-        self._troubled: set[str] = set()
-        self._failed_line = -1
-        self._preferences: dict[str, tuple[object, Preference]] = {}
-        self._attempts: list[tuple[Candidate, _ConflictError]] = []
-        self._return_to: Candidate | None = None
+        self._provider = provider
+        self._request = provider.pool.request
+        self._roots = roots
+        self._agenda = Agenda(roots, self._request.first)
+        self._misfits = Misfits(provider, roots)
+        self._setbacks: dict[Candidate, Cause] = {}
+        self._lessons: dict[Candidate, list[_ConflictError]] = {}
 
-    def demands(self, key: str) -> list[Demand]:
-        return [self._demand(*information) for information in self._informed(key)]
-
-    def _demand(self, need: Need, parent: Candidate | None) -> Demand:
-        return Demand(need, parent, self._bringers[parent] if parent else None)
-
-    def _informed(self, key: str) -> list[Information]:
-        """Those that bring a project in come before those that only bind it."""
-        return sorted(
-            self.state.criteria[key].information, key=lambda info: not info.requirement.adds
-        )
-
-    def _is_current_pin_satisfying(self, name: str, criterion: Criterion[Need, Candidate]) -> bool:
-        return name in self.state.mapping or criterion.candidates == ()
-
-    def _get_preference(self, name: str) -> Preference:
-        """Forced choices, the user's lines in order, what failed before, and then the rest.
-
-        Once a line has failed, it and those before it go ahead of forced choices that have not.
-        """
-        criterion = self.state.criteria[name]
-        known = self._preferences.get(name)
-        if not known or known[0] is not criterion:
-            exact = any(need.exact for need in criterion.iter_requirement())
-            line, troubled = self._lines.get(name, len(self.roots)), name in self._troubled
-            urgent = line <= self._failed_line or (exact and troubled)
-            rank = -1 if exact and self._promoted else self._promoted.get(name, math.inf)
-            known = (
-                criterion,
-                (rank, not urgent, not exact, self._postponed[name], line, not troubled),
-            )
-            self._preferences[name] = known
-        return known[1]
-
-    def _add_to_criteria(
-        self, criteria: dict[str, Criterion[Need, Candidate]], requirement: Need, parent: Any
-    ) -> None:
-        key = requirement.key
-        pin = self.state.mapping.get(key)
-        if pin is None and parent and parent.key == key:
-            pin = parent  # It requires itself.
-        before = criteria.get(key)
-        if not requirement.adds and (before is None or before.candidates == ()):
-            # Nothing has brought the project in, so the need is only kept until something does.
-            known = [
-                *(before.information if before else ()),
-                RequirementInformation(requirement, parent),
-            ]
-            criteria[key] = Criterion((), known, [])
-            return
+    def run(self) -> Answer:
+        state = _State({}, {}, {})
         try:
-            super()._add_to_criteria(criteria, requirement, parent)
-        except RequirementsConflicted as error:
-            raise self._no_match(list(error.criterion.information)) from None
-        if pin is None or before is None or requirement.accepts(pin.build):
-            return
-        if pin is not parent and self._postponed[key] < _MAX_POSTPONEMENTS:
-            # A user's line keeps its place, unless this need opens a release that it had not.
-            opened = next(iter(criteria[key].candidates)) not in before.candidates
-            # Nor may a known bound be escaped by sinking to a release that nobody has looked at.
-            # In an era, nobody has asked for a line's newest release. Its nearest is asked for.
-            is_loose = requirement.era and key not in self.provider.pool.request.nearest
-            gives_way = key not in self._lines or requirement.is_known_bound or is_loose
-            if opened or (gives_way and parent.build.name != requirement.name):
-                raise _PostponeError(pin)
-        clash = Clash(self._demand(requirement, parent), pin, self._bringers[pin])
-        raise _ConflictError(clash, [pin])
-
-    def _no_match(self, information: list[Information]) -> _ConflictError:
-        """Blame as few of the project's requirers as explain it."""
-        *earlier, new = information
-        given = [info for info in earlier if info.parent in (None, new.parent)]
-        others = [info for info in earlier if info not in given]
-        for suspects in [[*given, new], *([*given, o, new] for o in others), information]:
-            if next(self.provider.matches([info.requirement for info in suspects]), None) is None:
-                break
-        # A need that only binds a project fails because another one brings that project in.
-        if not any(info.requirement.adds for info in suspects):
-            suspects = [next(info for info in information if info.requirement.adds), *suspects]
-        cause = NoMatch(tuple(self._demand(*info) for info in suspects))
-        return _ConflictError(cause, (info.parent for info in suspects))
-
-    def _get_updated_criteria(self, candidate: Candidate) -> dict[str, Criterion[Need, Candidate]]:
-        if self._deadline and time.monotonic() > self._deadline:
-            raise UnfinishedError("the search ran out of time")
-        criterion = self.state.criteria[candidate.key]
-        self._stop_sinking(candidate)
-        conflict = self._recalled(candidate)
-        if not conflict:
-            self._bringers[candidate] = self._demand(*self._informed(candidate.key)[0])
-            if len(self._attempts) >= _FEW_ATTEMPTS - 1:
-                self.provider.look_ahead(islice(criterion.candidates, len(self._attempts), None))
+            for need in self._roots:
+                self._add(state, Demand(need))
+        except _ConflictError as conflict:
+            raise ImpossibleError(conflict.cause, self._provider) from None
+        before: dict[str, _State] = {}
+        while state.undecided:
+            key, _ = min(state.undecided.items(), key=lambda item: self._agenda.priority(*item))
+            before[key] = state
             try:
-                self._check(candidate)
-                return super()._get_updated_criteria(candidate)
-            except _ConflictError as error:
-                conflict = error
-            if isinstance(conflict.cause, NoMatch):
-                lesson = conflict.blame - {candidate}, conflict.cause
-                self._lessons.setdefault(candidate, []).append(lesson)
-                if not lesson[0]:
-                    self._misfits.setdefault(candidate.key, {})[candidate] = conflict.cause
-        self.setbacks[candidate] = conflict.cause
-        self._attempts.append((candidate, conflict))
-        raise RequirementsConflicted(criterion)
+                state = self._decide(state, key)
+            except _GoBackError as back:
+                state = before[back.pin.key]
+        return Answer(state.pins, {key: state.demands[key] for key in state.pins}, self._setbacks)
 
-    def _recalled(self, candidate: Candidate) -> _ConflictError | None:
+    def _decide(self, state: _State, key: str) -> _State:
+        """The state with a project's best candidate that fits. Where none does, it goes back."""
+        needs = [demand.need for demand in state.demands[key]]
+        attempts: _Attempts = []
+        for candidate in self._provider.matches(needs):
+            self._count_step()
+            if len(attempts) >= _FEW_ATTEMPTS and self._provider.is_far(candidate, attempts[0][0]):
+                self._put_first_if_pushed(state, key, attempts)
+            conflict = self._recalled(state, candidate)
+            if not conflict:
+                if len(attempts) % _LOOK_AHEAD_EVERY == 2:
+                    coming = islice(self._provider.matches(needs), len(attempts), None)
+                    self._provider.look_ahead(coming)
+                try:
+                    return self._with_pin(state, candidate)
+                except _ConflictError as error:
+                    conflict = error
+                if isinstance(conflict.cause, NoMatch):
+                    self._learn(candidate, conflict.cause, conflict.blame - {candidate})
+                    if conflict.blame <= {candidate}:
+                        self._misfits.add(candidate, conflict.cause)
+            self._setbacks[candidate] = conflict.cause
+            attempts.append((candidate, conflict))
+        raise _GoBackError(self._culprit(state, key, attempts))
+
+    def _count_step(self) -> None:
+        effort = self._provider.effort
+        effort.spend(1)
+        if effort.is_spent:
+            tried = Counter(candidate.build.name for candidate in self._setbacks)
+            latest = {candidate.build.name: cause for candidate, cause in self._setbacks.items()}
+            names = [name for name, _ in tried.most_common()]
+            raise GaveUpError([*names, self._roots[0].name][0], [latest[name] for name in names])
+
+    def _learn(self, candidate: Candidate, cause: Cause, blame: Iterable[Candidate]) -> None:
+        self._lessons.setdefault(candidate, []).append(_ConflictError(cause, blame))
+
+    def _recalled(self, state: _State, candidate: Candidate) -> _ConflictError | None:
         """An earlier failure of this candidate, where all the pins behind it still stand."""
-        pins = self.state.mapping
-        for blame, cause in self._lessons.get(candidate, ()):
-            if all(pins.get(pin.key) == pin for pin in blame):
-                return _ConflictError(cause, blame)
+        for lesson in self._lessons.get(candidate, ()):
+            if all(state.pins.get(pin.key) == pin for pin in lesson.blame):
+                return lesson
         return None
 
-    def _stop_sinking(self, candidate: Candidate) -> None:
+    def _with_pin(self, state: _State, candidate: Candidate) -> _State:
+        """The state with one more pin, and with all that this asks of other projects."""
+        bringer = state.demands[candidate.key][0]
+        self._check_alone(state, candidate, bringer)
+        demands = [
+            Demand(need, candidate, bringer) for need in self._provider.dependencies(candidate)
+        ]
+        new = state.copy()
+        new.pins[candidate.key] = candidate
+        del new.undecided[candidate.key]
+        # Look for a clash with the pins before anything is fetched for the other dependencies.
+        others = [demand for demand in demands if demand.need.key not in new.pins]
+        for demand in demands:
+            if demand.need.key in new.pins:
+                self._add(new, demand)
+        for demand in others:
+            cause = self._misfits.rule_out(demand)
+            if cause:
+                raise _ConflictError(cause)
+        self._provider.warm(demand.need for demand in others)
+        for demand in others:
+            self._add(new, demand)
+        return new
+
+    def _check_alone(self, state: _State, candidate: Candidate, bringer: Demand) -> None:
+        """Raise for what is wrong with a candidate whatever it requires."""
+        build = candidate.build
+        if not candidate.extra and (build.package.paths or build.package.rules.twin):
+            for pin in state.pins.values():
+                reason = None if pin.extra else overwrites(build.package, pin.build.package)
+                if reason and not _one_stands_in(build.name, pin.build.name):
+                    demands = bringer, state.demands[pin.key][0]
+                    raise _ConflictError(Defect(candidate, reason, demands), [pin])
+        if candidate.extra and build.name in state.pins:
+            # Most releases of an extra fail on this, and it needs no metadata.
+            self._add(state.copy(), Demand(Need(build.name, only=build), candidate, bringer))
+        reason = self._provider.defect(candidate)
+        if reason:
+            raise _ConflictError(Defect(candidate, reason, (bringer,)))
+
+    def _add(self, state: _State, demand: Demand) -> None:
+        """Put one more demand on a project, or raise where it cannot be met."""
+        need, key = demand.need, demand.need.key
+        earlier = state.demands.get(key, ())
+        demands = tuple(sorted((*earlier, demand), key=lambda each: not each.need.adds))
+        state.demands[key] = demands
+        pin = state.pins.get(key)
+        if not demands[0].need.adds or (pin and need.accepts(pin.build)):
+            return
+        if not self._provider.can_meet(demands):
+            raise self._no_match(earlier, demand)
+        if not pin:
+            state.undecided[key] = any(each.need.exact for each in demands)
+            return
+        if self._was_pinned_too_soon(pin, earlier, demand) and self._agenda.postpone(key):
+            raise _GoBackError(pin)
+        raise _ConflictError(Clash(demand, pin, demands[0]), [pin])
+
+    def _was_pinned_too_soon(
+        self, pin: Candidate, earlier: Sequence[Demand], demand: Demand
+    ) -> bool:
+        """Whether a pin should give way to a later demand, and be decided again after that."""
+        need, parent = demand.need, demand.parent
+        if not parent or parent is pin:
+            return False
+        # A user's line keeps its place. But to escape a known fault by that means would take the
+        # other project back to a release that nobody has looked at.
+        gives_way = not self._agenda.is_line(pin.key) or need.is_known_bound
+        if gives_way and parent.build.name != need.name:
+            return True
+        # The demand may admit a release that was not on offer before, such as a pre-release.
+        needs = [each.need for each in earlier]
+        return next(self._provider.matches([*needs, need])) not in self._provider.matches(needs)
+
+    def _no_match(self, earlier: Sequence[Demand], new: Demand) -> _ConflictError:
+        """Blame as few of the project's requirers as explain it."""
+        given = [demand for demand in earlier if demand.parent in (None, new.parent)]
+        others = [demand for demand in earlier if demand not in given]
+        groups = [[*given, new], *([*given, other, new] for other in others)]
+        failing = (group for group in groups if not self._provider.can_meet(group))
+        suspects = next(failing, [*earlier, new])
+        # A demand that only binds a project fails because another one brings that project in.
+        if not any(demand.need.adds for demand in suspects):
+            suspects = [earlier[0], *suspects]
+        return _ConflictError(NoMatch(tuple(suspects)), (demand.parent for demand in suspects))
+
+    def _put_first_if_pushed(self, state: _State, key: str, attempts: _Attempts) -> None:
         """Old releases bound little, so they fit beside anything and work beside nothing.
 
-        Once for each project, it is decided ahead of the free choices that pushed it down.
+        Once for each project, it is decided ahead of the free choices that push it towards those.
         """
-        request, key = self.provider.pool.request, candidate.key
-        is_settled = request.policy.newest or candidate.build.name in request.nearest
-        if is_settled or key in self._promoted or len(self._attempts) < _FEW_ATTEMPTS:
+        demands, request = state.demands[key], self._request
+        if request.policy.newest or demands[0].need.name in request.nearest:
             return
-        if not eras.is_long_before(candidate.build.release, self._attempts[0][0].build.release):
+        if self._agenda.is_promoted(key):
             return
-        demands = self.demands(key)
-        helpers = {step.need.key for d in demands if d.need.is_known_bound for step in d.chain()}
-        helpers.update(step.need.key for step in demands[0].chain())
-        blamed = (pin for _, conflict in self._attempts for pin in conflict.blame)
-        if any(self._is_free(pin) and pin.key not in helpers for pin in blamed):
-            self._promoted = dict.fromkeys(helpers, len(self._promoted)) | self._promoted
-            raise _PromoteError(next(filter(self._is_free, self.state.mapping.values())))
+        reasons = [demands[0], *(demand for demand in demands if demand.need.is_known_bound)]
+        helpers = dict.fromkeys(step.need.key for demand in reasons for step in demand.chain())
+        free = [pin for pin in state.pins.values() if self._is_free(state, pin)]
+        blamed = {pin for _, conflict in attempts for pin in conflict.blame}
+        if any(pin in blamed and pin.key not in helpers for pin in free):
+            self._agenda.promote(helpers)
+            raise _GoBackError(free[0])
 
-    def _is_free(self, pin: Candidate) -> bool:
-        """Whether a pin stands, and was a choice that nothing has put ahead of the others."""
-        if pin.key in self._promoted or self.state.mapping.get(pin.key) != pin:
-            return False
-        return not any(need.exact for need in self.state.criteria[pin.key].iter_requirement())
+    def _is_free(self, state: _State, pin: Candidate) -> bool:
+        """Whether a pin was a choice, and one that nothing has put ahead of the others."""
+        is_exact = any(demand.need.exact for demand in state.demands[pin.key])
+        return not (is_exact or self._agenda.is_promoted(pin.key))
 
-    def _check(self, candidate: Candidate) -> None:
-        pins = self.state.mapping
-        package = candidate.build.package
-        if not candidate.extra and (package.paths or package.rules.twin):
-            for pin in pins.values():
-                if not pin.extra and (reason := overwrites(package, pin.build.package)):
-                    demands = self._bringers[candidate], self._bringers[pin]
-                    raise _ConflictError(Defect(candidate, reason, demands), [pin])
-        if candidate.extra and candidate.build.name in pins:
-            # Most releases fail on this, and it needs no metadata.
-            same_build = Need(candidate.build.name, only=candidate.build)
-            self._add_to_criteria(dict(self.state.criteria), same_build, candidate)
-        if reason := self.provider.defect(candidate):
-            raise _ConflictError(Defect(candidate, reason, (self._bringers[candidate],)), [])
-        # Look for a clash with the pins before anything is fetched for the other dependencies.
-        needs = self.provider.get_dependencies(candidate)
-        for need in needs:
-            if need.key in pins and not need.accepts(pins[need.key].build):
-                self._add_to_criteria(dict(self.state.criteria), need, candidate)
-        for need in needs:
-            if need.adds and len(self._misfits.get(need.key, ())) >= _MANY_MISFITS:
-                self._probe(self._demand(need, candidate))
-        self.provider.warm(need for need in needs if need.key not in pins)
-
-    def _probe(self, demand: Demand) -> None:
-        """Fail now if the user's own lines rule out every release that could meet a demand.
-
-        Otherwise the search would find that out anew under each of the choices in between.
-        """
-        misfits = self._misfits[demand.need.key]
-        demands = (demand, *self._own_demands(demand.need.key))
-        attempts = []
-        for candidate in self.provider.matches([each.need for each in demands]):
-            if candidate not in misfits:
-                self.provider.look_ahead(self.provider.older(candidate))
-                if not (cause := self._misfit(candidate, demand)):
-                    return
-                misfits[candidate] = cause
-            attempts.append((candidate, misfits[candidate]))
-        if attempts:
-            raise _ConflictError(Exhausted(demands, tuple(attempts)), [])
-
-    def _misfit(self, candidate: Candidate, bringer: Demand) -> NoMatch | None:
-        """The conflict of a wheel's requirements with the user's own lines, if there is one."""
-        for need in (
-            self.provider.get_dependencies(candidate) if candidate.build.file.is_wheel else ()
-        ):
-            demands = (*self._own_demands(need.key), Demand(need, candidate, bringer))
-            if demands[1:] and not any(self.provider.matches([each.need for each in demands])):
-                return NoMatch(demands)
-        return None
-
-    def _own_demands(self, key: str) -> list[Demand]:
-        return [Demand(need) for need in self.roots if need.key == key]
-
-    def _attempt_to_pin_criterion(self, name: str) -> list[Criterion[Need, Candidate]]:
-        self._attempts = []
-        try:
-            failed = super()._attempt_to_pin_criterion(name)
-        except _PostponeError as postponed:
-            self._postponed[postponed.pin.key] += 1
-            self._return_to = postponed.pin
-            return [self.state.criteria[name]]
-        except _PromoteError as promoted:
-            self._return_to = promoted.pin
-            return [self.state.criteria[name]]
-        if failed:
-            self._learn(name)
-        return failed[:1]
-
-    def _learn(self, name: str) -> None:
+    def _culprit(self, state: _State, key: str, attempts: _Attempts) -> Candidate:
         """Every candidate failed. Find the pins that this depends on, and rule out the latest."""
-        first, *rest = self._informed(name)
-        given = [first, *(info for info in rest if info.parent is None)]
-        allowed = list(self.provider.matches([info.requirement for info in given]))
-        narrowing = [
-            info
-            for info in rest
-            if info.parent and not all(info.requirement.accepts(c.build) for c in allowed)
-        ]
+        demands = self._that_matter(state.demands[key])
         # A failure that depends on another pin says more than one that would happen anyway.
-        attempts = sorted(self._attempts, key=lambda attempt: attempt[1].blame <= {attempt[0]})
-        cause = Exhausted(
-            tuple(self._demand(*info) for info in given + narrowing),
-            tuple((candidate, conflict.cause) for candidate, conflict in attempts),
-        )
-        self._troubled.update(step.need.key for step in cause.demands[0].chain())
-        self._failed_line = max(self._failed_line, self._lines.get(name, -1))
-        blame = {info.parent for info in given + narrowing}
-        blame.update(pin for _, conflict in self._attempts for pin in conflict.blame)
-        culprits = [pin for pin in self.state.mapping.values() if pin in blame]
+        attempts = sorted(attempts, key=lambda attempt: attempt[1].blame <= {attempt[0]})
+        causes = tuple((candidate, conflict.cause) for candidate, conflict in attempts)
+        cause = Exhausted(demands, causes) if causes else NoMatch(demands)
+        self._agenda.note_failure(demands[0])
+        blame = {demand.parent for demand in demands}
+        blame.update(pin for _, conflict in attempts for pin in conflict.blame)
+        culprits = [pin for pin in state.pins.values() if pin in blame]
         if not culprits:
-            raise ImpossibleError(cause, self.provider)
-        self._return_to = culprits.pop()
-        self.setbacks[self._return_to] = cause
-        self._lessons.setdefault(self._return_to, []).append((frozenset(culprits), cause))
+            raise ImpossibleError(cause, self._provider)
+        latest = culprits.pop()
+        self._setbacks[latest] = cause
+        self._learn(latest, cause, culprits)
+        return latest
 
-    def _backjump(self, causes: object) -> bool:
-        """State i holds the first i pins, and the last state is a working copy."""
-        assert self._return_to
-        del self._states[list(self.state.mapping).index(self._return_to.key) + 1 :]
-        self._push_new_state()
-        self._preferences.clear()
-        return True
+    def _that_matter(self, demands: Sequence[Demand]) -> tuple[Demand, ...]:
+        """The first demand, the user's own, and any other that rules out a further release."""
+        first, *rest = demands
+        kept = [first, *(demand for demand in rest if demand.parent is None)]
+        others = [demand for demand in rest if demand.parent]
+        allowed = list(self._provider.matches([demand.need for demand in kept])) if others else []
+        for demand in others:
+            if not all(demand.need.accepts(candidate.build) for candidate in allowed):
+                kept.append(demand)
+        return tuple(kept)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from cudaresolve.compat.reasons import Kind, Reason
 from cudaresolve.dependencies import allows_python
 from cudaresolve.index.files import File, Release
+from cudaresolve.resolve import dates
 from cudaresolve.resolve.request import Policy, chosen
 from cudaresolve.target.host import Host, glibc_of, platform_of
 from cudaresolve.versions import dotted
@@ -26,8 +27,8 @@ class Selection(NamedTuple):
     """All the files that existed at the cut-off date."""
     only_if_pinned: str | None
     """What is wrong with the files, where it is something that the user's own pin overrules."""
-    wheels_elsewhere: bool
-    """Whether the release has wheels, but only for other targets."""
+    wheels_for_others: bool
+    """Whether it has wheels for this platform, but only for other Pythons or newer systems."""
     has_variants: bool = False
     """Whether it has wheels with a variant label, which only an installer can choose among."""
 
@@ -39,7 +40,9 @@ class Selection(NamedTuple):
         supported = [f for f in self.published if allows_python(f.requires_python, python)]
         if self.published and not supported:
             needed = self.published[0].requires_python
-            return Reason(Kind.FILE, f"needs Python {needed}, but the target has {python}")
+            text = f"needs Python {needed}, but the target has {python}"
+            minors = [minor for minor in dates.pythons() if allows_python(needed, f"3.{minor}.99")]
+            return Reason(Kind.FILE, text, host=_with_nearest_python(host, minors))
         if not wheels and self.has_variants:
             return Reason(Kind.FILE, "has only variant wheels (PEP 817), which are not supported")
         if not wheels:
@@ -55,14 +58,18 @@ class Selection(NamedTuple):
                 text = f"needs glibc {dotted(glibc)}, but the target has {dotted(host.glibc)}"
                 return Reason(Kind.FILE, text, host=replace(host, glibc=glibc))
         minors = sorted({int(m) for file in here for m in re.findall(r"cp3(\d+)-", file.tag)})
-        nearest = min(minors, key=lambda minor: abs(minor - host.python[1]), default=None)
         has = ", ".join(f"3.{minor}" for minor in minors)
         return Reason(
             Kind.FILE,
             f"has no wheel for Python {host.python_label}",
             (f"it has wheels for Python {has}",) if minors else (),
-            host=replace(host, python=(3, nearest), free_threaded=False) if nearest else None,
+            host=_with_nearest_python(host, minors),
         )
+
+
+def _with_nearest_python(host: Host, minors: list[int]) -> Host | None:
+    nearest = min(minors, key=lambda minor: abs(minor - host.python[1]), default=None)
+    return replace(host, python=(3, nearest), free_threaded=False) if nearest else None
 
 
 @cache
@@ -91,6 +98,7 @@ def select(release: Release, policy: Policy, host: Host) -> Selection:
     fitting.sort(key=lambda file: (host.rank(file.tag), -_build_number(file)))
     sources = [] if only_binary else [file for file in published if not file.is_wheel]
     sources.sort(key=lambda file: not file.filename.endswith(".tar.gz"))
+    for_others = any(platform_of(file.tag) in (host.platform, "any") for file in wheels)
     for yanked in (False, True):
         for files in (fitting, sources):
             usable = [
@@ -100,8 +108,8 @@ def select(release: Release, policy: Policy, host: Host) -> Selection:
                 is_source = files is sources
                 flaw = "is yanked" if yanked else None
                 taken = usable[:1] if is_source else usable
-                return Selection(taken, published, flaw, is_source and bool(wheels), has_variants)
+                return Selection(taken, published, flaw, is_source and for_others, has_variants)
     if capped := [f for f in fitting if allows_python(f.requires_python, python, caps=False)]:
         flaw = f"needs Python {capped[0].requires_python}, but the target has {python}"
         return Selection(capped, published, flaw, False)
-    return Selection([], published, None, bool(wheels), has_variants)
+    return Selection([], published, None, for_others, has_variants)

@@ -5,32 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
-from packaging.requirements import Requirement
 from packaging.version import Version
 
 from cudaresolve.compat.assess import Closure, PackageSet, assess
 from cudaresolve.compat.report import Report
-from cudaresolve.names import normalize
 from cudaresolve.resolve.causes import Demand
 from cudaresolve.resolve.model import Build
 from cudaresolve.resolve.pool import Pool
 from cudaresolve.resolve.provider import Provider
-from cudaresolve.resolve.request import Line, Request
+from cudaresolve.resolve.request import Request
+from cudaresolve.resolve.roots import Root
 from cudaresolve.resolve.search import Answer
-
-
-class Root(NamedTuple):
-    """One of the user's lines, and what stands for it in the search."""
-
-    line: Line
-    requirement: Requirement
-
-    @property
-    def name(self) -> str:
-        """The project that is locked for the line."""
-        return normalize(self.requirement.name)
 
 
 @dataclass(frozen=True)
@@ -53,8 +39,17 @@ class Solution:
         return self.pool.request
 
     def versions(self) -> list[Version]:
-        """Those of the user's lines, in order: the measure by which one solution beats another."""
+        """Those of the user's lines, in order."""
         return [Version(self.builds[root.name].version.public) for root in self.roots]
+
+    def beats(self, other: Solution) -> bool:
+        """Whether the first line on which two solutions differ has its better release here."""
+        for root, own, theirs in zip(self.roots, self.versions(), other.versions(), strict=True):
+            if own == theirs:
+                continue
+            ranked = (Version(release.version.public) for release in self.pool.ranked(root.name))
+            return next(version for version in ranked if version in (own, theirs)) == own
+        return False
 
     def demands(self, name: str) -> list[Demand]:
         """Everything that asks for a project or limits it, the user's constraints included."""

@@ -21,10 +21,10 @@ ANOTHER_PYTHON = 300
 CHANGED_LINE = 365
 """Each changed line costs this, and then the days between its old release and its new one."""
 SOURCE_BUILD = 600
+ANOTHER_MACHINE = 700
+"""That of another driver or system."""
 WITHOUT_KERNELS = 2 * 365
 """That of `--cpu-ok`, which thus comes before moving a pin by more than a year."""
-ANOTHER_MACHINE = 2 * 365 + 1
-"""That of another driver or system."""
 
 
 def cost_of_move(old_day: str | None, new_day: str | None, releases: int) -> int:
@@ -87,6 +87,11 @@ def repair(problem: Problem[Step, State], start: State) -> Repair[Step, State]:
             return best
         best = better
     return loop.take_back(best, best.steps) if problem.takes_back else best
+
+
+def fewest_steps(problem: Problem[Step, State], solved: Repair[Step, State]) -> Repair[Step, State]:
+    """The loop's second half alone, for a caller that starts with every step taken."""
+    return _Loop(problem).take_back(solved, solved.steps)
 
 
 class _Loop(Generic[Step, State]):

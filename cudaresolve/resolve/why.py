@@ -12,11 +12,11 @@ from packaging.version import Version
 from cudaresolve.compat.reasons import Kind
 from cudaresolve.index.files import Release
 from cudaresolve.index.vendors.registry import variant_of
-from cudaresolve.resolve import eras
 from cudaresolve.resolve.causes import Demand
 from cudaresolve.resolve.explain import explain, refusal, rejections
-from cudaresolve.resolve.model import Build, Candidate
+from cudaresolve.resolve.model import Build, Candidate, Need
 from cudaresolve.resolve.pool import Pool, Rejected
+from cudaresolve.resolve.ranking import day_for
 from cudaresolve.resolve.solution import Solution
 
 
@@ -29,7 +29,7 @@ class Ground(Enum):
     """A range that another package states."""
     HOST = "host"
     """It has no file for the target's Python or platform."""
-    ERA = "era"
+    DATE = "date"
     FAULT = "fault"
     """It would not run on the target, or beside another package."""
 
@@ -65,53 +65,71 @@ def _telling(variants: list[Release], pool: Pool, demands: list[Demand]) -> Rele
 
 
 def _passed(solution: Solution, release: Release, demands: list[Demand]) -> Passed:
-    pool, version, name = solution.pool, release.version, release.name
-    needs = [demand.need for demand in demands]
+    text, ground = _by_demands(solution, release, demands)
+    return Passed(release.version, text, ground)
 
-    def outside(demand: Demand, ground: Ground) -> Passed:
-        need = demand.need
-        asker = demand.parent or (need.line and need.line.origin)
-        why = f" ({need.why})" if need.why else ""
-        return Passed(
-            version, f"{name} {version} is ruled out: {asker} requires {need}{why}", ground
-        )
 
-    excluding = [demand for demand in demands if not demand.need.allows(version)]
-    if by_user := [demand for demand in excluding if demand.need.line]:
-        return outside(by_user[0], Ground.CHOICE)
+def _by_demands(solution: Solution, release: Release, demands: list[Demand]) -> tuple[str, Ground]:
+    """The user's own range comes first, then a fault of the release, and then others' ranges."""
+    pool, needs = solution.pool, [demand.need for demand in demands]
+    excluding = [demand for demand in demands if not demand.need.allows(release.version)]
     stated = [demand for demand in excluding if not demand.need.why]
-    if stated and not solution.builds[name].package.uses_gpu:
-        return outside(stated[0], Ground.RANGE)  # Its files need not be looked at.
+    by_user = [demand for demand in stated if demand.need.line]
+    if by_user:
+        return _outside(release, by_user[0]), Ground.CHOICE
+    if stated and not solution.builds[release.name].package.uses_gpu:
+        return _outside(release, stated[0]), Ground.RANGE  # Its files need not be looked at.
     option = pool.against(release, needs)
     if isinstance(option, Rejected):
-        ground = Ground.FAULT if option.build else Ground.HOST
-        if all(file.yanked for file in pool.selection(release).published):
-            ground = Ground.CHOICE
-        return Passed(version, str(rejections(option)[0]), ground)
-    if text := _setback(solution, option):
-        return Passed(version, text, Ground.FAULT)
+        return _by_itself(option, pool)
+    setback = _setback(solution, option)
+    if setback:
+        return setback, Ground.FAULT
     if stated:
-        return outside(stated[0], Ground.RANGE)
+        return _outside(release, stated[0]), Ground.RANGE
     if excluding:
-        return outside(excluding[0], Ground.FAULT)
-    for found in filter(None, (refusal(demand, option) for demand in demands)):
-        is_range = found.reason.kind is Kind.REQUIREMENT
-        return Passed(version, str(found), Ground.RANGE if is_range else Ground.FAULT)
-    if name in pool.request.preferred:
-        return Passed(
-            version, f"{option} was not tried: the existing pin still fits", Ground.CHOICE
-        )
-    if name in pool.request.nearest:
-        return Passed(version, f"{option} is further from the version asked for", Ground.CHOICE)
-    if obstacle := pool.obstacle(release, needs):
-        return Passed(version, f"{option} {obstacle.reason.text}", Ground.HOST)
-    if era := eras.earliest(name, solution.provider.with_all_that_bears(needs)):
-        text = f"{option} is from after the time of {era.of}, which ended on {era.day}"
-        return Passed(version, text, Ground.ERA)
-    if not option.file.is_wheel:
-        return Passed(version, f"{option} is published only as source", Ground.HOST)
-    text = f"{option} would need an older release of an earlier requirement"
-    return Passed(version, text, Ground.FAULT)
+        return _outside(release, excluding[0]), Ground.FAULT
+    for demand in demands:
+        found = refusal(demand, option)
+        if found:
+            return str(
+                found
+            ), Ground.RANGE if found.reason.kind is Kind.REQUIREMENT else Ground.FAULT
+    return _by_rank(option, needs, pool)
+
+
+def _outside(release: Release, demand: Demand) -> str:
+    need = demand.need
+    asker = demand.parent or (need.line and need.line.origin)
+    why = f" ({need.why})" if need.why else ""
+    return f"{release.name} {release.version} is ruled out: {asker} requires {need}{why}"
+
+
+def _by_itself(rejected: Rejected, pool: Pool) -> tuple[str, Ground]:
+    text = str(rejections(rejected)[0])
+    if all(file.yanked for file in pool.selection(rejected.release).published):
+        return text, Ground.CHOICE
+    return text, Ground.FAULT if rejected.build else Ground.HOST
+
+
+def _by_rank(build: Build, needs: list[Need], pool: Pool) -> tuple[str, Ground]:
+    """Nothing is against the release, but another came before it."""
+    request, name = pool.request, build.name
+    if name in request.preferred:
+        return f"{build} was not tried: the existing pin still fits", Ground.CHOICE
+    if name in request.nearest:
+        return f"{build} is further from the version asked for", Ground.CHOICE
+    if request.policy.lowest:
+        return f"{build} is not the lowest version that fits", Ground.CHOICE
+    obstacle = pool.obstacle(build.release, needs)
+    if obstacle:
+        return f"{build} {obstacle.reason.text}", Ground.HOST
+    dated = request.tactics.date
+    if dated and day_for(name, request) and (build.release.day or "") > dated.day:
+        return f"{build} came after {dated.day}, {dated.reason}", Ground.DATE
+    if not build.file.is_wheel:
+        return f"{build} is published only as source", Ground.HOST
+    return f"{build} would need an older release of an earlier requirement", Ground.FAULT
 
 
 def _setback(solution: Solution, build: Build) -> str | None:

@@ -30,7 +30,7 @@ def _held_back(build: Build, solution: Solution) -> bool:
         return True
     needs = [demand.need for demand in solution.demands(name)]
     for release in pool.in_range(name, needs):
-        if Version(release.version.public) <= Version(build.version.public):
+        if Version(release.version.public) == Version(build.version.public):
             break
         is_out = all(file.yanked for file in pool.selection(release).published)
         if is_out or (release.version.is_prerelease and not pool.policy.pre):

@@ -4,6 +4,7 @@ The graphs have cycles, extras, sdists, pre-releases, and kernels for the wrong 
 """
 
 import random
+from functools import cache
 from itertools import product
 
 import pytest
@@ -18,6 +19,7 @@ from cudaresolve.catalog.records import parse_modules
 from cudaresolve.index.files import File, Release
 from cudaresolve.metadata import Metadata
 from cudaresolve.resolve.explain import explain
+from cudaresolve.resolve.preparing import prepared
 from cudaresolve.resolve.request import Line, Policy, Request
 from cudaresolve.resolve.search import ImpossibleError
 from cudaresolve.resolve.solver import solve
@@ -35,6 +37,7 @@ class Graph:
 
     def __init__(self, chance, last):
         self.chance = chance
+        self.days = {}
         self.versions = ["1", "2", last]
         releases = list(product(NAMES, self.versions))
         self.requires = {
@@ -58,7 +61,7 @@ class Graph:
         def release(version):
             ending = ".tar.gz" if (project, version) in self.sdists else "-py3-none-any.whl"
             name = f"{project}-{version}{ending}"
-            file = File(name, f"memory:{name}", "0" * 64, size=1)
+            file = File(name, f"memory:{name}", "0" * 64, size=1, uploaded=self.days.get(version))
             return Release(project, Version(version), self, lambda: [file])
 
         return list(map(release, self.versions))
@@ -76,7 +79,7 @@ class Graph:
         return Facts(Contents((library,)), Evidence.MEASURED)
 
     def serve(self, workspace):
-        workspace.repository.sources[:] = [self]
+        workspace.repository.releases = cache(lambda project: self.releases(project)[::-1])
         catalog = workspace.catalog
         catalog.metadata, catalog.lookup = self.metadata, self.lookup
         catalog.source_info = lambda project, file: SourceInfo(None, False, file.sha256)
@@ -109,7 +112,10 @@ def search(graph, roots, policy):
     with Workspace(Settings(offline=True, vendor_indexes=False)) as workspace:
         graph.serve(workspace)
         try:
-            solution = solve(Request(tuple(map(Line, roots)), policy=policy), TARGET, workspace)
+            request, _ = prepared(
+                Request(tuple(map(Line, roots)), policy=policy), TARGET, workspace
+            )
+            solution = solve(request, TARGET, workspace)
         except ImpossibleError as error:
             assert explain(error.cause, error.provider).headline
             return None, {}
@@ -123,16 +129,28 @@ def cases(batch, last):
         yield seed, graph, [graph.requirement() for _ in range(graph.chance.randint(1, 3))]
 
 
+@pytest.mark.parametrize("newest", [True, False])
 @pytest.mark.parametrize("last", ["3", "3rc1"])
 @pytest.mark.parametrize("batch", range(6))
-def test_the_search_finds_the_best_solution_whenever_one_exists(batch, last):
+def test_the_search_finds_the_best_solution_whenever_one_exists(batch, last, newest):
     outcomes = set()
     for seed, graph, roots in cases(batch, last):
         ranks = ([Version(c[root.name]) for root in roots] for c, _ in graph.solutions(roots))
-        found, _ = search(graph, roots, Policy(pre=frozenset([":all:"]), newest=True))
+        found, _ = search(graph, roots, Policy(pre=frozenset([":all:"]), newest=newest))
         assert found == max(ranks, default=None), f"seed {seed}"
         outcomes.add(found is None)
     assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize("as_of", [None, "2021-06-01"])
+@pytest.mark.parametrize("batch", range(6))
+def test_whatever_the_date_a_lock_is_valid_and_is_found_where_one_exists(batch, as_of):
+    for seed, graph, roots in cases(batch, "3"):
+        graph.days = {"1": "2020-01-01", "2": "2021-03-01", "3": "2024-01-01"}
+        found, pins = search(graph, roots, Policy(as_of=as_of))
+        assert bool(found) == bool(graph.solutions(roots)), f"seed {seed}"
+        if found:
+            assert graph.used(roots, dict.fromkeys(NAMES, "1") | pins), f"seed {seed}"
 
 
 @pytest.mark.parametrize("batch", range(6))

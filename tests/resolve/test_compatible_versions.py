@@ -1,4 +1,4 @@
-"""What an old pin leaves unbounded comes from its own time, and `--relax` changes little."""
+"""Rules about neighbours hold, and `--relax` changes little."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from cudaresolve.index.files import Release
-from cudaresolve.resolve.ordering import within_bounds
+from cudaresolve.resolve.ranking import within_bounds
 from tests.support import HOST
 
 
@@ -23,21 +23,6 @@ def aged(index):
         index.add(name, "1", **on("2023-01-01"))
         index.add(name, "2", **on("2024-06-01"))
         index.add(name, "3", **on("2025-06-01"))
-
-
-def test_an_old_pin_gets_the_releases_of_its_era_but_todays_certificates(aged, lock):
-    result = lock("app==1")
-    assert result.pins == {"app": "1", "hub": "1", "certifi": "3"}
-    assert "hub: taken from the time of your old pins" in result.err
-    assert lock("app==1", "--resolution", "newest").pins["hub"] == "3"
-
-
-def test_an_era_never_causes_a_refusal(aged, lock):
-    assert lock("app==1 hub>1").pins["hub"] == "2"
-
-
-def test_without_an_old_pin_the_newest_is_taken(aged, lock):
-    assert lock("app").pins == {"app": "2", "hub": "3"}
 
 
 def test_a_requirement_that_holds_only_beside_a_third_package(index, lock):
@@ -74,18 +59,12 @@ def test_an_unchanged_lock_needs_no_index(aged, index, cli):
     assert cli("lock", *flags).code == 0
     index.requests.clear()
     empty = ("--cache-dir", "../empty")
-    for command in (["lock"], ["lock", "--check"], ["check"]):
+    for command in (["lock"], ["lock", "--check"]):
         assert cli(*command, *flags, *empty).code == 0
     assert not index.requests
     lock = Path("requirements.lock")
     lock.write_text(lock.read_text().replace("hub==3", "hub==9"))
     assert cli("check", *flags, *empty).code == 3
-
-
-def test_asking_for_a_pin_to_move_lifts_its_era(aged, cli):
-    for more in ((), ("-P", "hub")):
-        assert cli("lock", "app==1", "--gpu", "none", *HOST, *more).code == 0
-    assert "hub==3" in Path("requirements.lock").read_text()
 
 
 def test_check_accepts_what_an_override_settled(index, cli):
@@ -143,7 +122,7 @@ def test_a_long_walk_past_releases_that_a_line_rules_out_is_made_once(index, loc
         index.add("async-sdk", str(n), requires=[f"core>={n},<{n + 5}"])
     index.add("http", "1")
     index.add("http", "2")
-    monkeypatch.setattr("cudaresolve.resolve.search.MAX_ROUNDS", 800)
+    monkeypatch.setattr("cudaresolve.resolve.provider.ONE_SEARCH", 12_000)
     pins = lock("sdk http<2 async-sdk").pins
     assert pins == {"sdk": "3", "async-sdk": "3", "core": "3", "http": "1"}
 

@@ -172,12 +172,12 @@ def test_packages_that_write_the_same_files_are_resolved_apart(index, lock):
     assert lock("one app").pins == {"app": "1", "one": "1"}
 
 
-def test_twins_are_refused_with_the_flag_that_settles_it(index, lock):
-    index.add("onnxruntime", "1.0", {"onnxruntime/cpu.so": "plain.so"})
+def test_two_builds_of_which_neither_stands_in_are_refused_with_the_flag(index, lock):
+    index.add("onnxruntime-openvino", "1.0", {"onnxruntime/cpu.so": "plain.so"})
     index.add("onnxruntime-gpu", "1.0", {"onnxruntime/gpu.so": "sm80.so"})
-    index.add("speech", "1", requires=["onnxruntime"])
+    index.add("speech", "1", requires=["onnxruntime-openvino"])
     assert_snapshot("twins", lock("speech onnxruntime-gpu").err)
-    result = lock("speech onnxruntime-gpu", "--without", "onnxruntime")
+    result = lock("speech onnxruntime-gpu", "--without", "onnxruntime-openvino")
     assert result.pins == {"onnxruntime-gpu": "1.0", "speech": "1"}
     assert "--no-deps" in result.out
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from cudaresolve.resolve import search
+from cudaresolve.resolve import provider
 from tests.support import assert_snapshot
 
 
@@ -91,7 +91,7 @@ def test_only_files_that_passed_are_hashed(index, lock):
 
 
 def test_giving_up_is_not_a_refusal(index, lock, monkeypatch):
-    monkeypatch.setattr(search, "MAX_ROUNDS", 2)
+    monkeypatch.setattr(provider, "ONE_SEARCH", 2)
     index.add("app", "1", requires=["lib"])
     index.add("lib", "1")
     result = lock("app")

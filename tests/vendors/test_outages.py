@@ -81,7 +81,7 @@ def test_a_file_that_has_vanished_costs_only_itself(world, lock):
 
 def test_no_vendor_indexes_turns_all_off(world, lock):
     assert pins(lock("torch", "--no-vendor-indexes", **PASCAL))["torch"] == "2.7.1"
-    assert lock("torch==2.7.1+cu118", "--no-vendor-indexes").code == 1
+    assert pins(lock("torch==2.7.1+cu118", "--no-vendor-indexes"))["torch"] == "2.7.1"
     assert not world.requests
 
 

@@ -9,11 +9,13 @@ import sys
 
 from cudaresolve import Settings, data
 from cudaresolve.exports import providers
+from cudaresolve.net.workers import in_parallel
 from cudaresolve.workspace import Workspace
 from tools.import_rules.neighbours import sampled
 from tools.import_rules.rules import RuleMaker
 
 PATH = data.ROOT / "import-rules.txt"
+BATCH, THREADS = 25, 6
 HEADER = """\
 # What releases import that their metadata does not ensure. tools/import_rules writes this.
 # Columns: project, its releases, kind, requirement, and the name or the extra behind the rule.
@@ -53,12 +55,14 @@ def main():
     gc.set_threshold(500_000)
     with Workspace(Settings(max_download=1 << 40)) as workspace:
         maker = RuleMaker(workspace)
-        for count, project in enumerate(args.projects or list(providers.rows())[: args.top]):
-            rows = list(rows_for(project, maker))
-            save(project, rows)
-            print(f"{project}: {len(rows)} rules", file=sys.stderr)
-            if count % 10 == 0:
-                workspace.exports.forget()
+        projects = args.projects or list(providers.rows())[: args.top]
+        for start in range(0, len(projects), BATCH):
+            batch = projects[start : start + BATCH]
+            found = in_parallel(lambda project: list(rows_for(project, maker)), batch, THREADS)
+            for project, rows in zip(batch, found, strict=True):
+                save(project, rows)
+                print(f"{project}: {len(rows)} rules", file=sys.stderr)
+            workspace.exports.forget()
 
 
 if __name__ == "__main__":

@@ -23,7 +23,6 @@ from tools.import_rules.neighbours import Neighbours, ranges
 HOST = make_target("none", python_version="3.11", platform="linux-x86_64").host
 FLOOR_YEARS = 3
 """A floor is worth a rule only against releases that are at most this much older."""
-FOR_DEVELOPERS = re.compile(r"dev|test|doc|lint|quality|bench|example|all|full")
 
 
 class Rule(NamedTuple):
@@ -133,13 +132,16 @@ class RuleMaker:
         return [rule for _, rule in found.values()]
 
     def _preferences(self, neighbour, uses, stated):
-        """The cap in an extra, where the neighbour is imported whether that is asked for or not."""
+        """The cap in an extra, where the neighbour is imported whether that is asked for or not.
+
+        Only an extra that is named after it counts: another's cap may be for a third project.
+        """
         is_unasked = any(use.guard in (Guard.NONE, Guard.INSTALLED, Guard.TRY) for use in uses)
         if not is_unasked or neighbour in stated.required:
             return
         for extra, specifier in sorted(stated.in_extras.get(neighbour, ()), key=str):
             caps = ",".join(sorted(str(bound) for bound in specifier if bound.operator[0] == "<"))
-            if caps and not FOR_DEVELOPERS.search(extra):
+            if caps and neighbour in normalize(extra):
                 yield Rule("prefers", neighbour + caps, extra)
                 return
 
