@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -20,11 +20,10 @@ from cudaresolve.api.requesting import moved
 from cudaresolve.api.targets import Machines, target_for
 from cudaresolve.compat.links import served_by
 from cudaresolve.errors import CudaResolveError, IncompatibleError, InputError
-from cudaresolve.files import read_bytes, read_text
-from cudaresolve.formats import existing_lock, uv_marks, uv_table
+from cudaresolve.files import read_text
+from cudaresolve.formats import existing_lock, uv_marks, uv_pythons, uv_table
 from cudaresolve.formats.destination import (
     PROJECT,
-    STDOUT,
     Destination,
     Output,
     check_writable,
@@ -32,22 +31,26 @@ from cudaresolve.formats.destination import (
 )
 from cudaresolve.formats.existing_lock import Existing
 from cudaresolve.formats.input_project import Project
-from cudaresolve.formats.input_uv import conflicts
+from cudaresolve.formats.input_tools import python_of
+from cudaresolve.formats.input_uv import conflicts, shared_bounds
 from cudaresolve.formats.pylock import environment
+from cudaresolve.formats.saved import Saved
 from cudaresolve.formats.stated import Inputs
+from cudaresolve.formats.steering import Steering
 from cudaresolve.formats.support import beside, support_files
+from cudaresolve.formats.uv_merge import at
 from cudaresolve.formats.uv_table import Seat, TargetShare
 from cudaresolve.formats.uv_workspace import root_of
+from cudaresolve.index.settings import IndexOptions, as_url
 from cudaresolve.names import normalize
-from cudaresolve.net.credentials import bare
+from cudaresolve.net.credentials import bare, without_credentials
 from cudaresolve.progress import Progress
 from cudaresolve.resolve.locking import make_lock
 from cudaresolve.resolve.request import Line
 from cudaresolve.resolve.result import Lock
 from cudaresolve.settings import Settings
 from cudaresolve.target.model import Target
-
-_BOM = "\ufeff"
+from cudaresolve.workspace import Workspace
 
 
 class Member(NamedTuple):
@@ -75,38 +78,68 @@ def draft(members: Sequence[Member], place: Destination, progress: Progress) -> 
     place.check()
     path = str(place.path)
     project = _project(path)
-    kind = PROJECT if project else uv_table.SETTINGS
-    cases = []
-    for member in members:
-        with _naming(member):
-            cases.append(_read(member, place, project))
-        check_writable(path, kind, cases[-1].inputs.files)
-    before = read_text(path) if path != STDOUT and os.path.isfile(path) else ""
-    cases = [_seated(case, cases, project, before, path) for case in cases]
+    cases = _cases(members, place, project)
+    saved = Saved.at(path)
+    cases = [_seated(case, cases, project, saved.text, path) for case in cases]
     parts = [_locked(case, place, progress, {}) for case in cases]
     parts = [_agreed(case, part, parts, place) for case, part in zip(cases, parts, strict=True)]
-    for number, part in enumerate(parts):
-        if not uv_table.can_require(project.document if project else {}, part.seat):
-            parts[number] = part._replace(lock=with_additions_noted(part.lock, part.steering))
+    parts = [_noted(part, project) for part in parts]
     command = _command(cases, place)
-    text = uv_table.written(parts, command, place.filename, before if project else None)
+    if project:
+        text = uv_table.merged_into(saved.text, python_of(project), parts, command, place.filename)
+        own = Output(path, saved.encoded(text), PROJECT)
+    else:
+        text = uv_table.alone(parts, command, place.filename)
+        own = Output(path, text, uv_table.SETTINGS)
     beside_it = {f.path: f for part in parts for f in support_files(part.lock, place.filename)}
-    files = (*beside_it.values(), Output(path, _styled(text, path) if project else text, kind))
-    is_current = uv_marks.parsed(before, path) == uv_marks.parsed(text, path)
+    is_current = uv_marks.parsed(saved.text, path) == uv_marks.parsed(text, path)
     is_current &= all(map(os.path.exists, beside_it))
-    known = re.findall(r"^# target ([\w-]+): ", before, re.MULTILINE)
-    gone = [f"the target {n} is removed" for n in known if n not in (m.name for m in members)]
+    if project and _is_held(text, path) and not _is_held(saved.text, path):
+        progress.tell(uv_pythons.note([case.target for case in cases]))
     return [
         Draft(
             part.lock,
-            files,
-            (*(existing_lock.changes(case.old, part.lock, False) if case.old else ()), *gone),
-            is_current,
-            case.old.versions if case.old else None,
-            shlex.join(["uv", "sync", *part.seat.flags]),
+            outputs=(*beside_it.values(), own),
+            changes=_changes(case, part.lock, members, saved.text),
+            is_current=is_current,
+            earlier=case.old.versions if case.old else None,
+            install=shlex.join(["uv", "sync", *part.seat.flags]),
         )
         for case, part in zip(cases, parts, strict=True)
     ]
+
+
+def _is_held(text: str, path: str) -> bool:
+    return bool(at(uv_marks.parsed(text, path), ("tool", "uv", "environments")))
+
+
+def _cases(members: Sequence[Member], place: Destination, project: Project | None) -> list[_Case]:
+    cases = []
+    for member in members:
+        with _naming(member):
+            case = _read(member, place, project)
+        if project:
+            names = [normalize(other.name or "") for other in members]
+            case.inputs.constraints += shared_bounds(project, case.inputs, apart=names)
+        kind = PROJECT if project else uv_table.SETTINGS
+        check_writable(str(place.path), kind, case.inputs.files)
+        cases.append(case)
+    return cases
+
+
+def _noted(part: TargetShare, project: Project | None) -> TargetShare:
+    """Where the project has no list for what a target needs beyond it, a note asks for that."""
+    if uv_table.can_require(project.document if project else {}, part.seat):
+        return part
+    return part._replace(lock=with_additions_noted(part.lock, part.steering))
+
+
+def _changes(case: _Case, lock: Lock, members: Sequence[Member], before: str) -> list[str]:
+    changes = existing_lock.changes(case.old, lock, whole=False) if case.old else []
+    for name in re.findall(r"^# target ([\w-]+): ", before, re.MULTILINE):
+        if name not in [member.name for member in members]:
+            changes.append(f"the target {name} is removed")
+    return changes
 
 
 def earlier_pins(place: Destination, target: Target, name: str | None) -> Existing | None:
@@ -173,20 +206,37 @@ def _seated(
     """The case with the way in which uv will know its target, and with its earlier pins."""
     order, name = case.member.order, case.member.name
     chosen = list(map(normalize, order.extras))
-    sets = (
-        [{n for kind, n in one if kind == "extra"} for one in conflicts(project)] if project else []
-    )
-    contested = [extra for extra in chosen if any(extra in one for one in sets)]
-    rivals = {extra for one in sets if one & set(chosen) for extra in one} - set(chosen)
+    contested, rivals = _contest(project, chosen)
     system = environment(case.target.host)
-    has_twin = sum(environment(other.target.host) == system for other in cases) > 1
-    extra = normalize(name) if has_twin and name else next(iter(contested), None)
-    flags = [word for e in dict.fromkeys([*chosen, extra]) if e for word in ("--extra", e)]
-    flags += (word for group in order.groups for word in ("--group", group.rpartition(":")[2]))
+    shares_system = sum(environment(other.target.host) == system for other in cases) > 1
+    extra = normalize(name) if shares_system and name else contested
+    flags = _sync_flags(order, [*chosen, extra] if extra else chosen)
+    if project:
+        flags += uv_pythons.flags(case.target.host, python_of(project))
+    seat = Seat(name, extra, rivals, tuple(flags))
+    return replace(case, seat=seat, old=_existing(text, path, case.target, seat))
+
+
+def _contest(project: Project | None, chosen: list[str]) -> tuple[str | None, tuple[str, ...]]:
+    """The first chosen extra that conflicts with others of the project's, and all those others."""
+    contested, rivals = [], set()
+    for conflict in conflicts(project) if project else ():
+        extras = {name for kind, name in conflict if kind == "extra"}
+        if not extras.isdisjoint(chosen):
+            contested += [extra for extra in chosen if extra in extras]
+            rivals |= extras.difference(chosen)
+    return min(contested, key=chosen.index, default=None), tuple(sorted(rivals))
+
+
+def _sync_flags(order: Order, extras: Sequence[str]) -> list[str]:
+    flags = []
+    for extra in dict.fromkeys(extras):
+        flags += ["--extra", extra]
+    for group in order.groups:
+        flags += ["--group", group.rpartition(":")[2]]
     if order.no_default_groups:
         flags.append("--no-default-groups")
-    seat = Seat(name, extra, tuple(sorted(rivals)), tuple(flags))
-    return replace(case, seat=seat, old=_existing(text, path, case.target, seat))
+    return flags
 
 
 def _locked(
@@ -204,39 +254,55 @@ def _locked(
             check_not_forced(case.old, request, made, workspace)
         made = beside(made, place.filename)
         steer = steering_for(made, request, workspace)
-    if list(map(os.path.realpath, order.files)) == [os.path.realpath(place.filename)]:
-        own = inputs.index_for(target.host.markers)
-        urls = filter(None, [own.index_url, *own.extra_index_urls])
-        known = frozenset(bare(url).rstrip("/") for url in urls)
-        steer = replace(steer, tied=frozenset(dict(own.homes)), known=known)
+        if list(map(os.path.realpath, order.files)) == [os.path.realpath(place.filename)]:
+            steer = _with_uvs_own(steer, inputs.index_for(target.host.markers), workspace)
     return TargetShare(made, steer, case.seat)
+
+
+def _with_uvs_own(steer: Steering, own: IndexOptions, workspace: Workspace) -> Steering:
+    """uv needs no word of the sources that its own settings give."""
+    credentials = workspace.client.credentials
+    urls = filter(None, [own.index_url, *own.extra_index_urls, *own.find_links])
+    spellings = [(url, credentials.hide_path(url)) for url in map(as_url, urls)]
+    known = frozenset(bare(url).rstrip("/") for pair in spellings for url in pair)
+    return replace(steer, tied=frozenset(dict(own.homes + own.favourites)), known=known)
 
 
 def _agreed(
     case: _Case, part: TargetShare, parts: Sequence[TargetShare], place: Destination
 ) -> TargetShare:
     """A target's part with the oldest version that any target took, where that is as good."""
-    lock, order = part.lock, case.member.order
-    kept = case.old.names - {x.name for x in moved(order)} if case.old and not order.upgrade else ()
-    names = {name for other in parts for name in uv_table.steered(other.lock)}
-    wishes = {}
-    for pin in (p for p in lock if p.name in names and p.name not in kept):
-        pins = [other.lock[pin.name] for other in parts if pin.name in other.lock]
+    lock, wishes = part.lock, _older_elsewhere(case, part.lock, [one.lock for one in parts])
+    if not wishes:
+        return part
+    try:
+        trial = _locked(case, place, Progress(), wishes)
+    except IncompatibleError:
+        return part
+    shifted = {}
+    for name in wishes:
+        if name in trial.lock and trial.lock[name].version != lock[name].version:
+            shifted[name] = trial.lock[name].version.public
+    is_as_wished = shifted and shifted.items() <= wishes.items()
+    return trial if is_as_wished and _cost(trial.lock) <= _cost(lock) else part
+
+
+def _older_elsewhere(case: _Case, lock: Lock, every: Sequence[Lock]) -> dict[str, str]:
+    """For each pin that is free to move: the older version that another target has taken."""
+    order = case.member.order
+    names = {name for other in every for name in uv_table.steered(other)}
+    if case.old and not order.upgrade:
+        names -= case.old.names - {line.name for line in moved(order)}
+    found = {}
+    for pin in lock:
+        if pin.name not in names or served_by(pin.name):
+            continue
+        pins = [other[pin.name] for other in every if pin.name in other]
         oldest = min(Version(one.version.public) for one in pins)
-        is_chosen = not served_by(pin.name) and any(p.is_requested or p.evidence for p in pins)
+        is_chosen = any(one.is_requested or one.evidence for one in pins)
         if is_chosen and oldest < Version(pin.version.public):
-            wishes[pin.name] = str(oldest)
-    if wishes:
-        with suppress(IncompatibleError):
-            trial = _locked(case, place, Progress(), wishes)
-            shifted = {
-                name: trial.lock[name].version.public
-                for name in wishes
-                if name in trial.lock and trial.lock[name].version != lock[name].version
-            }
-            if shifted and shifted.items() <= wishes.items() and _cost(trial.lock) <= _cost(lock):
-                return trial
-    return part
+            found[pin.name] = str(oldest)
+    return found
 
 
 def _cost(lock: Lock) -> int:
@@ -248,19 +314,16 @@ def _command(cases: Sequence[_Case], place: Destination) -> str:
     first = cases[0]
     if not first.member.name:
         return first.member.order.command(first.target, first.member.settings, *place.flags())
-    chosen = (word for case in cases for word in ("--target", str(case.member.name)))
-    # What only some targets have stands in their own tables.
     orders = [case.member.order for case in cases]
-    one, *others = ([*order.files, *order.requirements] for order in orders)
-    named = [bare(word) for word in one] if all(one == other for other in others) else []
+    words = ["cudaresolve", "lock"]
+    # What only some targets have stands in their own tables.
+    named, *others = ([*order.files, *order.requirements] for order in orders)
+    if named != [place.filename] and all(named == other for other in others):
+        words += map(without_credentials, named)
+    for case in cases:
+        words += ["--target", str(case.member.name)]
     own, *rest = (case.member.order.flags(case.member.settings) for case in cases)
-    flags = (word for flag in own if all(flag in other for other in rest) for word in flag)
-    named = [] if named == [place.filename] else named
-    return shlex.join(["cudaresolve", "lock", *named, *chosen, *flags, *place.flags()])
-
-
-def _styled(text: str, path: str) -> str:
-    """The text with the line ends, and any byte order mark, of the file that it replaces."""
-    old = read_bytes(path)
-    start = _BOM if old.startswith(_BOM.encode()) else ""
-    return start + (text.replace("\n", "\r\n") if b"\r\n" in old else text)
+    for flag in own:
+        if all(flag in other for other in rest):
+            words += flag
+    return shlex.join([*words, *place.flags()])

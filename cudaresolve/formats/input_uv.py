@@ -11,7 +11,7 @@ from packaging.specifiers import SpecifierSet
 from cudaresolve.errors import InputError
 from cudaresolve.formats import uv_settings
 from cudaresolve.formats.input_project import Project, Table, changed, location, part, tables
-from cudaresolve.formats.markers import both
+from cudaresolve.formats.markers import both, either
 from cudaresolve.formats.stated import IndexTie, Inputs, Wanted
 from cudaresolve.formats.uv_settings import UvSettings
 from cudaresolve.formats.uv_workspace import members, project_in, root_of
@@ -44,6 +44,25 @@ def conflicts(project: Project) -> list[set[tuple[str, str]]]:
                 kinds = item.keys() & {"extra", "group"}
                 rivals |= {(kind, normalize(str(item[kind]))) for kind in kinds}
         found.append(rivals)
+    return found
+
+
+def shared_bounds(project: Project, inputs: Inputs, apart: Iterable[str]) -> list[Line]:
+    """The ranges in a project's other extras and groups, which uv locks together with the rest.
+
+    Those that conflict with any other are left out, and so are the extras named in `apart`.
+    """
+    left_out = {("extra", name) for name in apart}.union(*conflicts(project))
+    lists = {("extra", name): texts for name, texts in project.extras.items()}
+    lists |= {("group", name): texts for name, texts in project.groups.items()}
+    decided = {project.name, *(line.name for line in inputs.overrides), *inputs.without}
+    known = {(line.name, line.requirement.specifier) for line in inputs.requirements}
+    found = []
+    for key in sorted(lists.keys() - left_out):
+        for line in (project.line(text) for text in lists[key] if isinstance(text, str)):
+            ranges = line.requirement.specifier
+            if ranges and line.name not in decided and (line.name, ranges) not in known:
+                found.append(changed(line, extras=set()))
     return found
 
 
@@ -192,6 +211,11 @@ class Uv:
             if "group" in table and normalize(str(table["group"])) not in groups:
                 continue
             chosen.append(_Source(table, owner, owner.marker(table.get("marker"), extras)))
+        if len(chosen) == 1:
+            # uv tests a source's marker with every extra at once, so a lone one holds for them all.
+            table, owner, own = chosen[0]
+            for_all = owner.marker(table.get("marker"), project.extras)
+            return [_Source(table, owner, either(own, for_all))]
         return chosen
 
     def _sourced(self, project: Project, lines: Iterable[Line], wanted: Wanted) -> Iterator[Line]:

@@ -17,6 +17,13 @@ def both(one: Marker | None, other: Marker | None) -> Marker | None:
     return Marker(f"({one}) and ({other})") if one and other else one or other
 
 
+def either(one: Marker | None, other: Marker | None) -> Marker | None:
+    """The marker that holds where one of these two does."""
+    if one == other:
+        return one
+    return Marker(f"({one}) or ({other})") if one and other else None
+
+
 def settled(marker: Marker, extras: Iterable[str]) -> Marker:
     """A marker with each test of an extra answered, since a target has none."""
     chosen = set(map(normalize, extras))

@@ -33,7 +33,12 @@ class ProjectPython(NamedTuple):
         every = [version] if version.count(".") > 1 else [f"{version}.{n}" for n in _PATCHES]
         return any(allows_python(one, v) for one in self.ranges or ("",) for v in every)
 
-    def _pinned(self) -> str | None:
+    def minors(self) -> list[int]:
+        """The minor numbers of the series that it allows."""
+        return [minor for minor in _MINORS if self._allows(f"3.{minor}")]
+
+    def pinned(self) -> str | None:
+        """The version that its .python-version names."""
         paths = (folder / ".python-version" for folder in self.folders)
         if not (path := next((path for path in paths if path.is_file()), None)):
             return None
@@ -49,12 +54,12 @@ class ProjectPython(NamedTuple):
 
     def default(self) -> str | None:
         """The Python to lock for where none is declared. None stands for the active one."""
-        if (pinned := self._pinned()) or not self.ranges:
+        if (pinned := self.pinned()) or not self.ranges:
             return pinned
         active = machine.python_version(machine.active_python()).rstrip("t")
         if self._allows(active):
             return None
-        allowed = [minor for minor in _MINORS if self._allows(f"3.{minor}")]
+        allowed = self.minors()
         own = int(active.split(".")[1])
         return f"3.{min(allowed, key=lambda minor: abs(minor - own))}" if allowed else None
 

@@ -13,12 +13,24 @@ MARK = "  # cudaresolve"
 END = "# end of cudaresolve's uv settings"
 BLOCK = re.compile(rf"^# cudaresolve uv settings, .*?^{END}\r?$\n?", re.MULTILINE | re.DOTALL)
 PINNED = re.compile(r'\s*"([\w.-]+)==.*\s# cudaresolve\s*$')
+ADDED = "extras made for the targets: "
+"""Starts the header's line that tells our extras from those which the user had already."""
+# `uv add` may put a key of its own at the end of our index's table, where that would be orphaned.
+_OUR_INDEX = re.compile(
+    r"^\[\[tool\.uv\.index\]\][ \t]+# cudaresolve[ \t]*\n(?:[\w-]+ = .*\n?)*", re.MULTILINE
+)
 _MARKED = re.compile(r"^.*\S[ \t]+# cudaresolve[ \t]*$\n?", re.MULTILINE)
 
 
 def without_ours(text: str) -> str:
     """The text of a pyproject.toml without what a lock has added to it."""
-    return _MARKED.sub("", BLOCK.sub("", text))
+    return _MARKED.sub("", _OUR_INDEX.sub("", BLOCK.sub("", text)))
+
+
+def added_extras(text: str) -> list[str]:
+    """The extras of a pyproject.toml that a lock has made."""
+    found = re.search(rf"^# {ADDED}(.*)", text, re.MULTILINE)
+    return found[1].split() if found else []
 
 
 def parsed(text: str, name: str) -> dict[str, Any]:

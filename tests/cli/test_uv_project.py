@@ -95,14 +95,21 @@ def test_two_gpus_and_a_mac_share_one_project(fleet, cli):
     assert synced("train", "train")["torch"] == "2.7.0"
     assert synced("serve", "serve")["torch"] == "2.16.0"
     assert synced("laptop") == {"app": "1.0", "torch": "2.7.0"}
-    assert "torch" in synced("office")
     assert {"torch", "app"} & Project("pyproject.toml").only_pinned() == {"torch"}
     assert {"torch", "app"} & read_lock(Path("uv.lock")).roots == {"app"}
-    assert "install: uv sync --extra serve" in text and "\nenvironments" not in text
+    assert "install: uv sync --extra serve" in text
     result = cli("check", "uv.lock", "--json")
     assert result.code == 0, result.out + result.err
     assert [one["name"] for one in json.loads(result.out)["locks"]] == ["train", "serve", "laptop"]
     assert "Target serve:" not in cli("check", "uv.lock", "--target", "train").out
+
+
+def test_other_systems_stay_open_where_the_project_has_one_python(fleet, cli):
+    hint = re.search("requires-python = .*", cli("lock", "-o", "pyproject.toml").err)[0]
+    text = Path("pyproject.toml").read_text()
+    Path("pyproject.toml").write_text(text.replace('requires-python = ">=3.10"', hint))
+    assert "\nenvironments" not in locked(cli)
+    assert "torch" in synced("office")
 
 
 def test_check_names_the_target_that_plain_uv_fails(fleet, cli):
@@ -253,3 +260,63 @@ def test_an_extra_leaves_out_what_its_other_pins_settle(fleet, cli):
     assert "torch" not in str(read_toml("pyproject.toml")["project"]["optional-dependencies"])
     assert synced("train", "train")["torch"] == "2.7.0"
     assert synced("serve", "serve")["torch"] == "2.16.0"
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        "train = []\nserve = []\ndocs = []\n",
+        "# For the cluster.\ntrain = []  # Filled in later.\n",
+        "train = [\n    # Nothing yet.\n]\n",
+    ],
+)
+def test_removing_a_target_leaves_the_users_empty_extras_and_comments(fleet, cli, own):
+    head = PROJECT + "[project.optional-dependencies]\n"
+    Path("pyproject.toml").write_text(head + own + TARGETS)
+    assert "torch==2.7.0" in str(read_toml_after(cli)["project"]["optional-dependencies"]["train"])
+    assert locked(cli, "--target", "laptop").startswith(head + own + "\n")
+
+
+def read_toml_after(cli):
+    locked(cli)
+    return read_toml("pyproject.toml")
+
+
+def test_but_it_takes_away_the_extras_that_were_made_for_it(fleet, cli):
+    add_torch(fleet, "2.8.0", 12)
+    assert read_toml_after(cli)["project"]["optional-dependencies"] == {"train": [], "serve": []}
+    locked(cli, "--target", "laptop")
+    assert not read_toml("pyproject.toml")["project"].get("optional-dependencies")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "line_end"),
+    [("latin-1", "\n"), ("cp1252", "\r\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")],
+)
+def test_the_file_is_saved_as_the_user_saved_it(fleet, cli, encoding, line_end):
+    own = ("# Café\n" + PROJECT.replace("version", 'description = "Zoë"\nversion')).replace(
+        "\n", line_end
+    )
+    Path("pyproject.toml").write_bytes((own + TARGETS).encode(encoding))
+    assert cli("lock", "-o", "pyproject.toml").code == 0
+    assert Path("pyproject.toml").read_bytes().startswith(own.encode(encoding))
+    assert cli("lock", "-o", "pyproject.toml", "--check").code == 0
+
+
+def test_a_range_in_an_extra_that_is_not_locked_binds_the_pins(fleet, cli):
+    add_torch(fleet, "2.8.0", 12)
+    extra = 'optional-dependencies.docs = ["torch<2.8"]\n'
+    Path("pyproject.toml").write_text(PROJECT + extra + TARGETS)
+    locked(cli, "--target", "train")
+    assert synced("train")["torch"] == "2.7.0"
+
+
+def test_the_projects_own_environments_have_to_be_as_narrow(fleet, cli):
+    own = "[tool.uv]\nenvironments = [\"sys_platform == 'linux'\", \"sys_platform == 'darwin'\"]\n"
+    Path("pyproject.toml").write_text(PROJECT + own + TARGETS)
+    result = cli("lock", "-o", "pyproject.toml")
+    assert result.code == 2
+    new, old = re.search('write "(.*)" in place of "(.*)"', result.err).groups()
+    Path("pyproject.toml").write_text(PROJECT + own.replace(old, new) + TARGETS)
+    locked(cli)
+    assert synced("train", "train")["torch"] == "2.7.0"
