@@ -48,7 +48,9 @@ class Workspace:
         """Every source of this run, as an installer has to be told."""
         self.stated = opening.for_a_lock(stated, searched)
         """The options given for this run, without those of the user's own configuration."""
-        self.cache = Cache(settings.cache_dir or default_cache_dir(), credentials.identity)
+        # Build tools are kept in the cache, and are started from other folders.
+        folder = (settings.cache_dir or default_cache_dir()).absolute()
+        self.cache = Cache(folder, credentials.identity)
         self.pages = Pages(self.client, self.cache)
         self.budget = Budget(settings.max_download)
         self.vendors = Vendors(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from cudaresolve.cli import options
 from cudaresolve.cli.options import MANY, Option
 from cudaresolve.errors import InputError
+from cudaresolve.paths import path_from
 
 OWN = [
     Option("files", "FILE", "this target's requirements", MANY, is_path=True),
@@ -44,7 +44,7 @@ def names() -> list[str]:
 def find(word: str) -> str | None:
     """The name that a --target value means. From pyproject.toml, it arrives as a path."""
     path, tables = _tables()
-    return next((n for n in tables if word in (n, os.path.relpath(path.parent / n))), None)
+    return next((n for n in tables if word in (n, path_from(path.parent / n))), None)
 
 
 def values(name: str, wanted: list[Option]) -> dict[str, Any]:

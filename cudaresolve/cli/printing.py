@@ -48,9 +48,9 @@ def sections(named: Mapping[str, Sequence[str]]) -> Iterator[str]:
 
 def _without_logins(lines: list[str]) -> list[str]:
     """An error may quote a word that was meant as a URL, and was taken for something else."""
-    from cudaresolve.net.credentials import bare
+    from cudaresolve.net.credentials import bare, without_credentials
 
-    return list(map(bare, lines))
+    return [without_credentials(bare(line)) for line in lines]
 
 
 def announce_error(error: CudaResolveError) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 from pathlib import Path
 
@@ -12,6 +13,10 @@ from cudaresolve.index.settings import IndexOptions, Traits
 from cudaresolve.index.vendors.rows import user_rows
 from cudaresolve.net.budget import DEFAULT_BUDGET
 from cudaresolve.settings import Settings
+
+# A part with digits and both cases of letters, or a long one in hexadecimal.
+_MIXED = r"(?=[\w-]*\d)(?=[\w-]*[a-z])(?=[\w-]*[A-Z])[\w-]{8}"
+_TOKEN_IN_PATH = re.compile(rf"\w/(?:{_MIXED}|[\da-f-]{{20}})")
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +35,11 @@ def _mirror(text: str) -> tuple[str, str]:
     name, _, url = text.partition("=")
     if not re.fullmatch(r"[\w.-]+", name) or not url:
         raise InputError("--mirror takes NAME=URL, such as pytorch=https://mirror.example/whl")
+    if text in os.environ.get("CUDARESOLVE_MIRROR", "") and _TOKEN_IN_PATH.search(url):
+        raise InputError(
+            f"the mirror for {name} seems to have a token in its path, and locks name its files",
+            hints=["in CUDARESOLVE_MIRROR, write ${NAME} for the token, and set that variable"],
+        )
     return name, url
 
 

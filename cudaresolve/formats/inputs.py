@@ -15,7 +15,7 @@ from urllib.parse import urljoin
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from cudaresolve.errors import InputError
+from cudaresolve.errors import CudaResolveError, InputError
 from cudaresolve.files import decode, read_bytes, read_stream
 from cudaresolve.formats import input_lines
 from cudaresolve.formats.stated import OPPOSITES, IndexTie, Inputs, Wanted
@@ -88,11 +88,21 @@ def read_inputs(
         reader.read(name, inputs.overrides)
     inputs.constraints += reader.configured(pip.get("constraint", ""))
     inputs.build_constraints += reader.configured(pip.get("build-constraint", ""))
+    for lines in (inputs.requirements, inputs.constraints, inputs.overrides, reader.folders):
+        lines[:] = _distinct(lines)
     for line in reader.folders:
         _read_sources(inputs, line)
     if names and not (inputs.requirements or inputs.projects):
         inputs.warnings.append(f"there is no requirement in {', '.join(map(_shown, names))}")
     return inputs
+
+
+def _distinct(lines: Iterable[Line]) -> list[Line]:
+    """The first of each line that a file repeats. The search sets each against all the others."""
+    first: dict[object, Line] = {}
+    for line in lines:
+        first.setdefault((str(line.requirement), line.hashes, line.file), line)
+    return list(first.values())
 
 
 def _by_file(groups: Sequence[str], usual: str) -> dict[str, list[str]]:
@@ -169,11 +179,14 @@ class _Reader:
         """The requirements that are paths on this machine."""
 
     def configured(self, names: str) -> list[Line]:
-        """The lines of the files that one of pip's settings names."""
+        """The lines of the files that a setting of pip's names. Their URLs may hold tokens."""
         lines: list[Line] = []
         for name in names.split():
-            self.read(name, lines)
-        # The address of such a file may hold a token.
+            try:
+                self.read(name, lines)
+            except CudaResolveError as error:
+                error.message = masked(error.message)
+                raise
         return [line._replace(file=masked(line.file), is_fixed=True) for line in lines]
 
     def _load(self, name: str) -> bytes:

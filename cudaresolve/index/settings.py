@@ -6,9 +6,8 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from cudaresolve.errors import InputError
 from cudaresolve.index import _public
@@ -159,14 +158,3 @@ def as_url(location: str) -> str:
             hints=["start a URL with https://"],
         )
     return path.absolute().as_uri()
-
-
-def pip_configuration() -> Any:
-    """For callers that have not moved to `Settings.pip` yet."""
-    return import_module("cudaresolve.index.pip_config").read_pip_config()
-
-
-def pip_options(config: Any) -> IndexOptions:
-    """For callers that have not moved to `PipConfig.options` yet."""
-    options: IndexOptions = config.options()
-    return options

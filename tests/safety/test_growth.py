@@ -53,6 +53,14 @@ def test_a_setup_py_whose_lists_double():
     assert len(repr(Script(Path("setup.py")).setup_arguments())) < 1000
 
 
+def test_a_line_that_is_repeated_counts_once():
+    Path("r.txt").write_text("tool>=1\nother\n-c c.txt\n" * 900)
+    Path("c.txt").write_text("tool<2\n")
+    inputs = read_inputs(["r.txt"])
+    assert [line.origin for line in inputs.requirements] == ["r.txt:1", "r.txt:2"]
+    assert len(inputs.constraints) == 1
+
+
 def test_a_diamond_of_dependency_groups():
     rows = [
         f'g{n} = [{{include-group = "g{n + 1}"}}, {{include-group = "g{n + 1}"}}]'

@@ -1,11 +1,14 @@
 """No secret reaches a lock, the cache or a message."""
 
+import io
 import re
 import shlex
 from pathlib import Path
 
 import pytest
 
+from cudaresolve.net.blanking import blanked
+from cudaresolve.net.credentials import Credentials
 from tests import installing
 from tests.index.making import add_sdist, dynamic, require_login, static, write
 from tests.safety.helping import A100, kept_text
@@ -198,3 +201,110 @@ def test_a_remote_file_cannot_name_a_variable(index, serve, lock, monkeypatch, l
     assert remote.requests
     assert TOKEN not in f"{remote.requests}{index.requests}{result}"
     assert "${AWS" not in result.out
+
+
+UV_PROJECT = '[project]\nname = "mine"\nversion = "1"\ndependencies = ["tool"]\n[tool.uv]\n'
+
+
+@pytest.mark.parametrize("output", ["requirements.lock", "pyproject.toml", "constraints.txt"])
+@pytest.mark.parametrize(
+    ("place", "text"),
+    [
+        ("XDG_CONFIG_HOME", '[[index]]\nurl = "URL"'),
+        ("XDG_CONFIG_HOME", 'index-url = "URL"'),
+        ("XDG_CONFIG_DIRS", '[[index]]\nurl = "URL"\ndefault = true'),
+        ("UV_INDEX", "ours=URL"),
+        ("UV_EXTRA_INDEX_URL", "URL URL"),
+        ("UV_FIND_LINKS", "URLtool/"),
+    ],
+)
+def test_a_token_in_uvs_personal_settings(index, serve, quiet, monkeypatch, place, text, output):
+    server = serve(Entitled)
+    server.add("tool", "1.0", {"tool/_C.so": "sm80.so"})
+    text = text.replace("URL", server.url)
+    if place.startswith("XDG"):
+        text = str(write("../config", {"uv/uv.toml": text}).absolute())
+    monkeypatch.setenv(place, text)
+    Path("pyproject.toml").write_text(UV_PROJECT)
+    result = quiet("lock", "pyproject.toml", "-o", output, *A100)
+    # Constraints bind a GPU file by its address, since they can hold no --hash.
+    assert result.code == (2 if output == "constraints.txt" else 0), result.err
+
+
+@pytest.fixture
+def gitlab(index, serve):
+    """It wants ?private_token= on every request."""
+    server = serve(Index)
+    server.wheel = server.add("tool", "1.0")["filename"]
+    server.files["/links.html"] = f'<a href="files/{server.wheel}?private_token={TOKEN}">'.encode()
+    server.files["/more.txt"] = b"plain\n"
+    index.add("plain", "1.0")
+
+    def guard(handler):
+        is_allowed, handler.path = TOKEN in handler.path, handler.path.partition("?")[0]
+        return not is_allowed and (handler.reply(401) or True)
+
+    server.hooks.append(guard)
+    return server
+
+
+@pytest.mark.parametrize("output", FORMATS)
+@pytest.mark.parametrize("in_a_file", [False, True])
+@pytest.mark.parametrize("words", ["tool\n-f LINKS", "tool@WHEEL", "plain\n-c MORE"])
+def test_a_token_in_a_query(gitlab, quiet, words, in_a_file, output):
+    paths = {"LINKS": "links.html", "WHEEL": f"files/{gitlab.wheel}", "MORE": "more.txt"}
+    urls = {key: f"{gitlab.origin}/{p}?ref=main&private_token={TOKEN}" for key, p in paths.items()}
+    given = re.sub("[A-Z]+", lambda key: urls[key[0]], words)
+    if in_a_file:
+        Path("requirements.txt").write_text(given.replace("-c", "-r"))
+    result = quiet("lock", *([] if in_a_file else given.split()), *output, *A100)
+    assert result.code == 0 or "cannot hold ${URL_TOKEN_" in result.err, result.err
+
+
+@installing.on_linux
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_such_a_lock_says_which_variable_installs_it(gitlab, quiet, monkeypatch, installer):
+    installing.require(f"tool @ {gitlab.origin}/files/{gitlab.wheel}?private_token={TOKEN}")
+    for _ in range(2):
+        assert quiet("lock", *installing.A100).code == 0
+    variable = re.search(r"to install, set (\w+) ", Path("requirements.lock").read_text())[1]
+    assert f"{variable} is not set" in quiet("check", *installing.A100).out
+    monkeypatch.setenv(variable, TOKEN)
+    assert quiet("check", *installing.A100).code == 0
+    assert installing.Venv(installer).install("-r", "requirements.lock") == {"tool": "1.0"}
+
+
+def test_a_build_that_prints_its_surroundings(entitled, quiet, monkeypatch, tmp_path):
+    (tmp_path / "netrc").write_text("machine elsewhere login me password netrcSECRET")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setenv("PIP_INDEX_URL", entitled.url)
+    monkeypatch.setenv("UV_INDEX", "http://me:uvSECRET@127.0.0.1:1/pathSECRET1/simple")
+    monkeypatch.setenv("UV_INDEX_OURS_PASSWORD", "otherSECRET")
+    values = "*(os.environ[k] for k in ('UV_INDEX', 'UV_INDEX_OURS_PASSWORD'))"
+    netrc = "open(os.environ['NETRC']).read()"
+    action = f"print({values}, {netrc}, 'url: /{TOKEN}/simple'); raise SystemExit(1)"
+    add_sdist(entitled, "source", "1.0", dynamic("source", action=action))
+    result = quiet("lock", "source", *A100)
+    assert "password **** url: /****/simple" in result.err
+
+
+def test_a_programs_output_is_blanked_as_it_comes():
+    credentials, sink = Credentials(use_keyring=False), io.BytesIO()
+    credentials.adopt("https://me:p%40ssSECRET@host/simple")
+    credentials.hide_path(f"https://host/{TOKEN}/torch/simple")
+    said = f"p@ssSECRET p%40ssSECRET\r{TOKEN} torch https://host/torch/x \xff"
+    with blanked(sink, credentials.blank) as pipe:
+        pipe.write(said.encode("latin-1"))
+    assert sink.getvalue() == b"**** ****\r**** torch https://host/****/x \xff"
+
+
+@pytest.mark.parametrize("variable", ["CUDARESOLVE_MIRROR", "PIP_CONSTRAINT"])
+def test_a_token_in_another_variables_address(index, serve, quiet, monkeypatch, variable):
+    index.add("tool", "1.0")
+    server = serve(Server)
+    server.files[f"/{TOKEN}/limits.txt"] = b"tool<1\n"
+    start = "pytorch=" if variable == "CUDARESOLVE_MIRROR" else ""
+    monkeypatch.setenv(variable, f"{start}{server.origin}/{TOKEN}/limits.txt")
+    assert quiet("lock", *A100).code == (2 if start else 1)
+    server.files.clear()
+    assert quiet("lock", "-U", *A100).code == (2 if start else 3)

@@ -1,5 +1,6 @@
 """A package comes from where the user meant it to."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -106,3 +107,69 @@ def test_a_third_partys_builds_are_used_only_on_request(index, serve, lock, monk
     asked = lock("torch flash-attn", "--third-party", "astral")
     assert pins(asked)["flash-attn"] == version
     assert "a third party's rebuild, from the astral index" in asked.err
+
+
+HEAD = '[project]\nname = "mine"\nversion = "1"\n'
+UV_TIE = (
+    '[tool.uv.sources]\nacme = { index = "ours" }\n'
+    '[[tool.uv.index]]\nname = "ours"\nurl = "OURS"\nexplicit = true\n'
+)
+POETRY_TIE = (
+    '[tool.poetry.dependencies]\napp = "*"\n[tool.poetry.group.docs]\noptional = true\n'
+    'dependencies.acme = { source = "ours" }\n'
+    '[[tool.poetry.source]]\nname = "ours"\nurl = "OURS"\npriority = "explicit"\n'
+)
+DECLARED = '[[tool.cudaresolve.sources]]\nname = "ours"\nurl = "OURS"\nprojects = ["%s"]\n'
+WHEEL = "OURS../files/acme-1.0-py3-none-any.whl"
+GIVEN_A_SOURCE = {
+    "--index-url on its line": ("acme --index-url OURS", ""),
+    "--extra-index-url on its line": ("acme --extra-index-url OURS", ""),
+    "--find-links on its line": ("acme -f OURSacme/", ""),
+    "a source that lists it": ("app", DECLARED % "acme"),
+    "a source whose wildcard matches it": ("app", DECLARED % "a*"),
+    "uv's, and only a package requires it": ("", f'{HEAD}dependencies = ["app"]\n{UV_TIE}'),
+    "uv's, for a folder": ("-e .", f'{HEAD}dependencies = ["acme"]\n{UV_TIE}'),
+    "uv's URL, in another extra": (
+        "",
+        f'{HEAD}dependencies = ["app"]\noptional-dependencies.dev = ["acme"]\n'
+        f'[tool.uv.sources]\nacme = {{ url = "{WHEEL}" }}',
+    ),
+    "Poetry's, in an optional group": ("", POETRY_TIE),
+}
+
+
+@pytest.fixture(params=GIVEN_A_SOURCE)
+def ours(request, index, serve):
+    """It has acme 1.0, and the public index has a stranger's 9.0."""
+    index.add("acme", "9.0")
+    index.add("app", "1.0", requires=["acme"])
+    server = serve(Index)
+    server.add("acme", "1.0")
+    names = ("requirements.txt", "pyproject.toml")
+    for name, text in zip(names, GIVEN_A_SOURCE[request.param], strict=True):
+        if text:
+            text = text.replace("OURS../", f"{server.origin}/").replace("OURS", server.url)
+            Path(name).write_text(text)
+    return server
+
+
+def test_a_source_that_is_given_for_a_project_is_its_only_one(ours, cli):
+    named = "requirements.txt" if Path("requirements.txt").exists() else "pyproject.toml"
+    result = cli("lock", named, "--json", *A100)
+    assert result.code == 0, result.err
+    assert {pin["name"]: pin["version"] for pin in json.loads(result.out)["pins"]}["acme"] == "1.0"
+
+
+def test_and_no_other_stands_in_while_it_is_down(ours, cli, monkeypatch):
+    monkeypatch.setenv("PIP_RETRIES", "0")
+    ours.hooks.append(lambda handler: handler.reply(503) or True)
+    named = "requirements.txt" if Path("requirements.txt").exists() else "pyproject.toml"
+    assert cli("lock", named, *A100).code == 3
+
+
+def test_a_page_of_links_on_a_line_may_be_there_for_what_that_requires(index, serve, lock):
+    index.add("jaxy", "1.0", requires=["jaxylib"])
+    links = serve(Index)
+    links.add("jaxylib", "1.0")
+    assert lock([f"jaxy -f {links.url}jaxylib/"]).pins == {"jaxy": "1.0", "jaxylib": "1.0"}
+    assert lock([f"jaxy --index-url {links.url}"]).code == 1
