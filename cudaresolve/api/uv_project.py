@@ -32,12 +32,12 @@ from cudaresolve.formats.destination import (
 from cudaresolve.formats.existing_lock import Existing
 from cudaresolve.formats.input_project import Project
 from cudaresolve.formats.input_tools import python_of
-from cudaresolve.formats.input_uv import conflicts, shared_bounds
 from cudaresolve.formats.pylock import environment
 from cudaresolve.formats.saved import Saved
 from cudaresolve.formats.stated import Inputs
 from cudaresolve.formats.steering import Steering
 from cudaresolve.formats.support import beside, support_files
+from cudaresolve.formats.uv_choices import conflicts, displaced, shared_bounds
 from cudaresolve.formats.uv_merge import at
 from cudaresolve.formats.uv_table import Seat, TargetShare
 from cudaresolve.formats.uv_workspace import root_of
@@ -119,8 +119,7 @@ def _cases(members: Sequence[Member], place: Destination, project: Project | Non
         with _naming(member):
             case = _read(member, place, project)
         if project:
-            names = [normalize(other.name or "") for other in members]
-            case.inputs.constraints += shared_bounds(project, case.inputs, apart=names)
+            case.inputs.constraints += shared_bounds(project, case.inputs)
         kind = PROJECT if project else uv_table.SETTINGS
         check_writable(str(place.path), kind, case.inputs.files)
         cases.append(case)
@@ -212,6 +211,9 @@ def _seated(
     extra = normalize(name) if shares_system and name else contested
     flags = _sync_flags(order, [*chosen, extra] if extra else chosen)
     if project:
+        groups = [group.rpartition(":")[2] for group in order.groups]
+        for group in displaced(project, chosen, groups):
+            flags += ["--no-group", group]
         flags += uv_pythons.flags(case.target.host, python_of(project))
     seat = Seat(name, extra, rivals, tuple(flags))
     return replace(case, seat=seat, old=_existing(text, path, case.target, seat))

@@ -188,7 +188,9 @@ class Project:
         """One of its requirements, with the place where it stands."""
         number = number or self._number(str(text))
         try:
-            return Line(checked(Requirement(str(text))), self.file, number)
+            # Unlike the standard, uv takes a marker straight after a URL, with no space between.
+            spaced = re.sub(r"(@\s*\S+);\s", r"\1 ; ", str(text))
+            return Line(checked(Requirement(spaced)), self.file, number)
         except ValueError as error:
             where = f"{self.file}:{number}" if number else self.file
             details = str(error).splitlines()[:1]

@@ -9,7 +9,7 @@ from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
 from cudaresolve.errors import InputError
-from cudaresolve.formats import uv_settings
+from cudaresolve.formats import uv_choices, uv_settings
 from cudaresolve.formats.input_project import Project, Table, changed, location, part, tables
 from cudaresolve.formats.markers import both, either
 from cudaresolve.formats.stated import IndexTie, Inputs, Wanted
@@ -34,38 +34,6 @@ class _Source(NamedTuple):
     marker: Marker | None = None
 
 
-def conflicts(project: Project) -> list[set[tuple[str, str]]]:
-    """Each set of a project's extras and groups of which uv installs only one."""
-    found = []
-    for items in part(project.tool("uv"), "conflicts", list, project.file):
-        rivals = set()
-        for item in tables(items, "conflicts", project.file):
-            if normalize(str(item.get("package", project.name))) == project.name:
-                kinds = item.keys() & {"extra", "group"}
-                rivals |= {(kind, normalize(str(item[kind]))) for kind in kinds}
-        found.append(rivals)
-    return found
-
-
-def shared_bounds(project: Project, inputs: Inputs, apart: Iterable[str]) -> list[Line]:
-    """The ranges in a project's other extras and groups, which uv locks together with the rest.
-
-    Those that conflict with any other are left out, and so are the extras named in `apart`.
-    """
-    left_out = {("extra", name) for name in apart}.union(*conflicts(project))
-    lists = {("extra", name): texts for name, texts in project.extras.items()}
-    lists |= {("group", name): texts for name, texts in project.groups.items()}
-    decided = {project.name, *(line.name for line in inputs.overrides), *inputs.without}
-    known = {(line.name, line.requirement.specifier) for line in inputs.requirements}
-    found = []
-    for key in sorted(lists.keys() - left_out):
-        for line in (project.line(text) for text in lists[key] if isinstance(text, str)):
-            ranges = line.requirement.specifier
-            if ranges and line.name not in decided and (line.name, ranges) not in known:
-                found.append(changed(line, extras=set()))
-    return found
-
-
 class Uv:
     """Reads one project, and the sources of the local projects that it leads to."""
 
@@ -82,7 +50,9 @@ class Uv:
         """Add what `uv sync` would install, given these extras and groups."""
         project, root, inputs = self._project, self._root, self._inputs
         self._settings.apply(inputs)
-        defaults = self._default_groups() if wanted.default_groups else []
+        defaults = uv_choices.default_groups(project) if wanted.default_groups else []
+        given_way = uv_choices.displaced(project, wanted.extras, wanted.groups)
+        defaults = [name for name in defaults if name not in given_way]
         groups = tuple(dict.fromkeys(map(normalize, [*wanted.groups, *defaults])))
         wanted = wanted._replace(extras=project.reached(wanted.extras, groups), groups=groups)
         self._check_conflicts(wanted)
@@ -104,16 +74,9 @@ class Uv:
         """Add just where packages come from, for a folder that a requirements file names."""
         self._hold_other_sources(Wanted(self._project.reached(extras)), is_strict=False)
 
-    def _default_groups(self) -> list[str]:
-        project = self._project
-        stated = project.tool("uv").get("default-groups")
-        if stated is None or stated == "all":
-            return [name for name in project.groups if stated or name == "dev"]
-        return list(map(str, part(project.tool("uv"), "default-groups", list, project.file)))
-
     def _check_conflicts(self, wanted: Wanted) -> None:
-        chosen = {*(("extra", e) for e in wanted.extras), *(("group", g) for g in wanted.groups)}
-        for rivals in conflicts(self._project):
+        chosen = uv_choices.selection(wanted.extras, wanted.groups)
+        for rivals in uv_choices.conflicts(self._project):
             if len(clash := sorted(rivals & chosen)) > 1:
                 names = " and ".join(f"the {kind} {name}" for kind, name in clash)
                 raise InputError(f"{self._project.file} declares that {names} conflict")
@@ -200,23 +163,26 @@ class Uv:
         """The sources of a package that hold with these extras and groups."""
         if self._settings.ignores_source(name):
             return []
-        extras, groups = (wanted.extras, wanted.groups) if wanted else ((), ())
-        chosen = []
-        for table, owner, _ in self._sources(project).get(name, []):
+        wanted = wanted or Wanted()
+        sources = self._sources(project).get(name, [])
+        for table, owner, _ in sources:
             if sum(kind in table for kind in _KINDS) != 1:
                 text = f"the source of {name} needs exactly one of {', '.join(_KINDS)}"
                 raise InputError(f"{owner.file}: {text}")
-            if "extra" in table and normalize(str(table["extra"])) not in extras:
-                continue
-            if "group" in table and normalize(str(table["group"])) not in groups:
-                continue
-            chosen.append(_Source(table, owner, owner.marker(table.get("marker"), extras)))
-        if len(chosen) == 1:
-            # uv tests a source's marker with every extra at once, so a lone one holds for them all.
-            table, owner, own = chosen[0]
-            for_all = owner.marker(table.get("marker"), project.extras)
-            return [_Source(table, owner, either(own, for_all))]
-        return chosen
+        selected = uv_choices.selection(wanted.extras, wanted.groups)
+        chosen = [source for source in sources if uv_choices.conditions(source.table) <= selected]
+        # uv locks one release for all extras and groups that do not conflict.
+        if sources and not chosen:
+            apart = uv_choices.apart(project)
+            chosen = [x for x in sources if apart.isdisjoint(uv_choices.conditions(x.table))]
+        found = []
+        for table, owner, _ in chosen:
+            marker = owner.marker(table.get("marker"), wanted.extras)
+            if len(chosen) == 1:
+                # It also tests a source's marker with every extra at once.
+                marker = either(marker, owner.marker(table.get("marker"), project.extras))
+            found.append(_Source(table, owner, marker))
+        return found
 
     def _sourced(self, project: Project, lines: Iterable[Line], wanted: Wanted) -> Iterator[Line]:
         """The lines, each with the location that its source gives it."""
@@ -255,7 +221,10 @@ class Uv:
         if "workspace" in table:
             member = self._members.get(line.name) or members(root_of(owner)).get(line.name)
             if not member:
-                raise InputError(f"{owner.file}: {line.name} is not a member of the workspace")
+                raise InputError(
+                    f"{owner.file}: {line.name} is not a member of the workspace",
+                    hints=["if it is a git submodule, run `git submodule update --init`"],
+                )
             is_editable = table.get("editable") is not False
             return self._local(line, member.folder.as_uri(), is_editable, table.get("package"))
         url = location(table, owner.folder)

@@ -16,6 +16,7 @@ from cudaresolve.compat import rules
 from cudaresolve.dependencies import reach
 from cudaresolve.errors import IncompatibleError, InputError
 from cudaresolve.files import read_toml
+from cudaresolve.formats import uv_choices
 from cudaresolve.formats.input_project import Project
 from cudaresolve.formats.locked import Installation, LockedPin, LockFile
 from cudaresolve.formats.poetry_versions import platform_marker
@@ -132,7 +133,7 @@ def read_uv(table: Table, path: Path, installation: Installation | None) -> Lock
     if beside := project_in(path.absolute().parent):
         roots -= beside.only_pinned()  # The pins that steer uv are not the user's requests.
     if installation and (projects or stated):
-        defaults = _uv_default_groups(path, projects)
+        defaults = _uv_default_groups(beside, installation)
         chosen = replace(installation, groups=installation.groups | defaults)
         packages = _uv_installed(packages, projects, stated, chosen)
     return LockFile(
@@ -154,10 +155,11 @@ def _project_beside(path: Path) -> Table:
     return read_toml(project) if project.is_file() else {}
 
 
-def _uv_default_groups(path: Path, projects: list[Table]) -> set[str]:
-    stated = _project_beside(path).get("tool", {}).get("uv", {}).get("default-groups", ["dev"])
-    every = {name for project in projects for name in _uv_groups(project)}
-    return every if stated == "all" else set(map(normalize, stated))
+def _uv_default_groups(project: Project | None, installation: Installation) -> set[str]:
+    if not project:
+        return {"dev"}
+    given_way = uv_choices.displaced(project, installation.extras, installation.groups)
+    return set(uv_choices.default_groups(project)).difference(given_way)
 
 
 def _uv_corrections(project: Project | None) -> tuple[Correction, ...]:

@@ -97,8 +97,8 @@ def test_a_folder_is_found_beside_the_environment(index, apart, cli, line):
     write("sub/proj", static("proj", "1.0", "dep"))
     result = apart(line)
     assert result.code == 0, result.err
-    assert "-e " * line.startswith("-e") + "./sub/proj" in PART.read_text().splitlines()
-    assert "dep-1" in PART.read_text()
+    assert f"# also: {'-e ' * line.startswith('-e')}./sub/proj" in PART.read_text().splitlines()
+    assert "dep==1" in PART.read_text()
     result = cli("check", "conda-linux-64.lock")
     assert result.code == 0, result.out + result.err
 

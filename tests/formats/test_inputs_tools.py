@@ -103,7 +103,7 @@ utils = [{{ index = "ours", marker = "sys_platform == 'linux'" }}]
 plain = [{{ index = "ours", extra = "own" }}]
 {INDEX.replace("PRIVATE", private.url)}explicit = true
 """
-    assert versions(run(text)) == {"utils": "1.0", "plain": "2.0"}
+    assert versions(run(text)) == {"utils": "1.0", "plain": "0.5"}
     assert private.origin in Path("requirements.lock").read_text()
     mac = ("--python-version", "3.11", "--platform", "macos-arm64")
     assert versions(run(text, "--extra", "own", host=mac)) == {"utils": "9.0", "plain": "0.5"}
@@ -167,6 +167,15 @@ def test_default_groups_are_the_tools_and_can_be_left_out(private, run):
     text = HEAD + AS_UV["dev"]
     assert "tool" not in versions(run(text, "--no-default-groups"))
     assert "tool" not in versions(run(text.removesuffix("[tool.uv]")))
+
+
+def test_a_default_group_gives_way_to_one_that_conflicts_with_it(private, run):
+    text = HEAD + (
+        '[dependency-groups]\nusual = ["plain<2"]\nnew = ["plain>=2"]\n[tool.uv]\n'
+        'default-groups = ["usual"]\nconflicts = [[{ group = "usual" }, { group = "new" }]]'
+    )
+    assert versions(run(text)) == {"plain": "1.0"}
+    assert versions(run(text, "--group", "new")) == {"plain": "2.0"}
 
 
 POETRY = """\

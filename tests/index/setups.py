@@ -43,6 +43,7 @@ class World:
             self.monkeypatch.setenv(name, self.filled(value))
 
     def filled(self, text):
+        text = text.replace("OURS../", f"{self.ours.origin}/")
         return text.replace("OURS", self.ours.url).replace("THEIRS", self.theirs.url)
 
     def require(self, *lines):
@@ -270,6 +271,28 @@ project(
     "dependencies = [\"utils; extra == 'gpu'\"]\noptional-dependencies.gpu = []\n[tool.uv]\n",
     PUBLIC,
     *("--extra", "gpu"),
+)
+project(
+    "uv",
+    "a source for an extra that conflicts with none",
+    f'{NEEDS}optional-dependencies.gpu = ["utils"]\n'
+    + TIED.replace('"ours" }', '"ours", extra = "gpu" }'),
+    OURS,
+)
+project(
+    "uv",
+    "a source for an extra that is locked apart",
+    f'{NEEDS}optional-dependencies = {{ gpu = ["utils"], cpu = [] }}\n'
+    '[tool.uv]\nconflicts = [[{ extra = "gpu" }, { extra = "cpu" }]]\n'
+    + TIED.replace('"ours" }', '"ours", extra = "gpu" }'),
+    PUBLIC,
+    *("--extra", "cpu"),
+)
+project(
+    "uv",
+    "a marker straight after a URL",
+    "dependencies = [\"utils @ OURS../files/utils-1.0-py3-none-any.whl; os_name == 'nt'\"]",
+    {},
 )
 project("uv", "a named index in UV_INDEX", NEEDS + TIED, THEIRS, UV_INDEX="ours=THEIRS")
 project("uv", "UV_INDEX with a name alone", NEEDS + BOTH, THEIRS, UV_INDEX="theirs")

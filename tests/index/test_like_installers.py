@@ -98,8 +98,6 @@ def by_us(stage, setup):
 @pytest.mark.parametrize("name", TABLE)
 def test_the_same_answer(stage, name):
     setup = TABLE[name]
-    if "first-match" in name or "lowest" in name:
-        pytest.xfail("the search does not rank by these settings yet")
     setup.prepare(stage)
     ours, our_words = by_us(stage, setup)
     assert ours == setup.answer, our_words
