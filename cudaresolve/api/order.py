@@ -111,6 +111,11 @@ class Order:
         return replace(self, files=files, as_uv=True)
 
     @property
+    def has_inputs(self) -> bool:
+        """Whether it names anything to lock."""
+        return bool(self.files or self.requirements)
+
+    @property
     def is_for_conda(self) -> bool:
         """Whether its input is a conda environment."""
         return any(map(is_yaml, self.files))
