@@ -13,7 +13,7 @@ from packaging.utils import parse_wheel_filename
 from cudaresolve import data
 from cudaresolve.catalog.database import Database
 from cudaresolve.compat.package import Package
-from cudaresolve.compat.summary import support
+from cudaresolve.compat.support import support
 from cudaresolve.target.cuda import Architecture, Driver
 from cudaresolve.target.host import platform_of
 

@@ -11,7 +11,7 @@ from cudaresolve.api.targets import ANY_PYTHON
 from cudaresolve.audit.inspection import Inspection
 from cudaresolve.catalog.catalog import Evidence, Facts
 from cudaresolve.compat.package import Package
-from cudaresolve.compat.summary import support
+from cudaresolve.compat.support import support
 from cudaresolve.errors import ArchiveError, IncompatibleError, InputError
 from cudaresolve.formats.inputs import parse_lines
 from cudaresolve.formats.kinds import is_conda_package

@@ -17,7 +17,8 @@ from cudaresolve.binaries import elf, fatbin, nested, pe
 from cudaresolve.binaries.archive import LocalArchive
 from cudaresolve.binaries.facts import Binary, Code, Contents, Exports, Form, Modules, checksum
 from cudaresolve.binaries.fatbin import Fatbin
-from cudaresolve.binaries.linkage import NVIDIA_LIBRARY, TORCH_LIBRARY, Linkage
+from cudaresolve.binaries.linkage import GPU_LIBRARY, NVIDIA_LIBRARY, TORCH_LIBRARY, Linkage
+from cudaresolve.binaries.natives import ElfFile, summarise
 from cudaresolve.binaries.stream import Chunks, Cursor, Windows
 from cudaresolve.binaries.traces import Traces
 from cudaresolve.errors import ArchiveError
@@ -37,8 +38,6 @@ _MAGICS = (
     *nested.MAGICS,
 )
 _BANNER = b"Cuda compilation tools, release "
-# Wide on purpose: the curated rules decide which of these names matter.
-_GPU_LIBRARY = re.compile(r"(lib)?(cu(?!rl|ps)|nv|nccl|npp|torch|c10)", re.IGNORECASE)
 _COMPILING = re.compile(
     rb"cpp_extension import[^\n(]{0,200}\b(load|load_inline|_jit_compile)\b"
     rb"|cpp_extension import \([^)]{0,400}\b(load|load_inline|_jit_compile)\b"
@@ -92,6 +91,7 @@ class ContentsReader:
 
     def __init__(self) -> None:
         self._binaries: list[Binary] = []
+        self._elf_files: list[ElfFile] = []
         self._defined: set[int] = set()
         self._exports: set[int] = set()
         self._cubins: list[Fatbin] = []
@@ -113,7 +113,9 @@ class ContentsReader:
         if nested.is_nested(head):
             if depth >= MAX_DEPTH:
                 raise ArchiveError(f"{path} is nested past the limit of {MAX_DEPTH} archives")
+            installed = len(self._elf_files)
             nested.visit(path, whole, lambda inner, read: self.add(inner, read(), read, depth + 1))
+            del self._elf_files[installed:]  # No import loads a library from inside an archive.
             return
         if len(head) < 64 or not may_matter(path, head):
             return
@@ -157,13 +159,18 @@ class ContentsReader:
             release = fatbin.tool_release(_BANNER + cursor.read(8))
             self._binaries.append(Binary(path, toolkit=release))
             return
+        # A library's text lies before its GPU code, so its sign has gone by when its modules come.
+        is_nvidias_own = NVIDIA_LIBRARY.match(posixpath.basename(path))
         found = []
-        for module in fatbin.scan(cursor):
+        for module in fatbin.scan(cursor, None if is_nvidias_own else traces.signs):
             found.append(module)
             if not module.stub:
                 traces.wants_modules = False
         cursor.drain()
         linkage: Linkage = kind.read(file)
+        if kind is elf:
+            tables = replace(linkage, imports=set(), exports=set(), cuda_exports=set())
+            self._elf_files.append(ElfFile(path, file.size, tables))
         self._numpy_1 |= traces.numpy_1
         binary = self._gpu_code(path, found, traces, linkage)
         self._link(binary, linkage, traces.names, windows=kind is pe)
@@ -186,7 +193,7 @@ class ContentsReader:
 
     def _link(self, binary: Binary, linkage: Linkage, named: set[str], *, windows: bool) -> None:
         soname = binary.name.lower() if windows else linkage.soname
-        needs = tuple(sorted(filter(_GPU_LIBRARY.match, linkage.needs)))
+        needs = tuple(sorted(filter(GPU_LIBRARY.match, linkage.needs)))
         named = set(map(str.lower, named)) if windows else named
         opens = tuple(sorted(named - {*linkage.needs, soname, binary.name}))
         self._defined.update(map(checksum, linkage.exports))
@@ -200,7 +207,7 @@ class ContentsReader:
         imports = linkage.imports
         if not any(map(TORCH_LIBRARY.match, needs)):
             imports = {symbol for symbol in imports if not symbol.startswith("torch_")}
-        involved = needs or imports or opens or _GPU_LIBRARY.match(binary.name)
+        involved = needs or imports or opens or GPU_LIBRARY.match(binary.name)
         if binary.modules or (involved and not linkage.program):
             self._binaries.append(
                 replace(
@@ -211,8 +218,6 @@ class ContentsReader:
                     imports=frozenset(imports),
                     calls=frozenset(linkage.calls),
                     opens=opens,
-                    glibc=linkage.glibc,
-                    glibcxx=linkage.glibcxx,
                 )
             )
 
@@ -227,11 +232,12 @@ class ContentsReader:
             binaries.append(_binary("*.ptx", self._ptx_files, Form.RAW))
         exports = self._exports
         return Contents(
-            tuple(sorted(binaries, key=lambda binary: binary.path)),
-            Exports(lambda: exports) if exports else None,
-            tuple(sorted(self._unjudged)),
-            self._compiles,
-            self._numpy_1,
+            binaries=tuple(sorted(binaries, key=lambda binary: binary.path)),
+            exports=Exports(lambda: exports) if exports else None,
+            unjudged=tuple(sorted(self._unjudged)),
+            compiles=self._compiles,
+            numpy_1=self._numpy_1,
+            natives=summarise(self._elf_files, {b.path for b in binaries if b.kernels}),
         )
 
 
@@ -249,9 +255,9 @@ def _within(offset: int, spans: list[range]) -> bool:
 
 
 def _binary(path: str, fatbins: list[Fatbin], form: Form = Form.LOADED) -> Binary:
-    counts = Counter((f.entries, f.stub) for f in fatbins)
-    groups = [Modules(count, entries, stub) for (entries, stub), count in counts.items()]
-    groups.sort(key=lambda g: (-g.count, g.stub, [Code.sort_key(code) for code in g.entries]))
+    counts = Counter((f.entries, f.stub, f.library) for f in fatbins)
+    groups = [Modules(count, *kind) for kind, count in counts.items()]
+    groups.sort(key=lambda g: (-g.count, g.stub, list(map(Code.sort_key, g.entries)), g.library))
     toolkits = Counter(f.toolkit for f in fatbins if f.toolkit)
     toolkit = max(toolkits, key=lambda release: (toolkits[release], release), default=None)
     return Binary(path, tuple(groups), toolkit=toolkit, form=form)

@@ -43,6 +43,8 @@ class Modules:
     entries: tuple[Code, ...]
     stub: bool = False
     """True where no entry holds a kernel."""
+    library: str = ""
+    """The library of NVIDIA's that they came from, where one was linked in statically."""
 
 
 class Form(str, Enum):
@@ -76,10 +78,6 @@ class Binary:
     """Likewise the functions of the driver and of CUDA's libraries, as NAME or NAME@VERSION."""
     opens: tuple[str, ...] = ()
     """The CUDA libraries that it does not link but names, as it would to open them."""
-    glibc: MajorMinor | None = None
-    """The newest version of glibc's symbols that it needs."""
-    glibcxx: int | None = None
-    """Likewise for libstdc++: the N of ``GLIBCXX_3.4.N``."""
     form: Form = Form.LOADED
 
     @property
@@ -91,6 +89,27 @@ class Binary:
     def kernels(self) -> tuple[Modules, ...]:
         """The modules that are not empty."""
         return tuple(group for group in self.modules if not group.stub)
+
+
+class Native(NamedTuple):
+    """What one Linux library, with all that it links within its package, asks of the system."""
+
+    path: str
+    is_module: bool = False
+    """Whether Python can import it."""
+    needs: tuple[str, ...] = ()
+    """The libraries from outside its package, apart from CUDA's and those that every system has."""
+    glibc: MajorMinor | None = None
+    """The newest version of glibc's symbols that it needs."""
+    glibcxx: int | None = None
+    """Likewise for libstdc++: the N of ``GLIBCXX_3.4.N``."""
+    executable_stack: str = ""
+    """The name of a file among them that asks for one."""
+
+    @property
+    def name(self) -> str:
+        """The file's name, without its folders."""
+        return self.path.rpartition("/")[2]
 
 
 def checksum(symbol: str) -> int:
@@ -132,6 +151,8 @@ class Contents:
     """Whether it holds CUDA source, and Python code that hands source to a compiler."""
     numpy_1: bool = False
     """Whether it has an extension that knows only the C interface of NumPy 1."""
+    natives: tuple[Native, ...] = ()
+    """Its Linux libraries of every kind: first those that Python imports, largest first."""
 
     @cached_property
     def provides(self) -> frozenset[str]:

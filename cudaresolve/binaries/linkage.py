@@ -13,6 +13,8 @@ NVIDIA_LIBRARY = re.compile(
     re.IGNORECASE,
 )
 """The driver, and those of NVIDIA's libraries whose functions are compared."""
+GPU_LIBRARY = re.compile(r"(lib)?(cu(?!rl|ps)|nv|nccl|npp|torch|c10)", re.IGNORECASE)
+"""Wide on purpose: the curated rules decide which of these names matter."""
 CUDA_SYMBOL = re.compile(
     rb"(?:__)?(?:cu(?:da|blas|dnn|fft|rand|solver|sparse|tensor|pti)?|nccl|nvJitLink|nvrtc)[A-Z]"
 )
@@ -26,6 +28,11 @@ class Linkage:
     needs: list[str] = field(default_factory=list)
     runpath: list[str] = field(default_factory=list)
     program: bool = False
+    machine: int = 0
+    """ELF's number for its processor. 0 for a file of Windows'."""
+    is_module: bool = False
+    """Whether Python can import it."""
+    executable_stack: bool = False
     imports: set[str] = field(default_factory=set)
     """Undefined symbols in torch's namespaces."""
     exports: set[str] = field(default_factory=set)

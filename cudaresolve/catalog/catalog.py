@@ -14,8 +14,8 @@ from cudaresolve.binaries.facts import Contents, checksum
 from cudaresolve.build.source_info import SourceInfo
 from cudaresolve.build.sources import Permission, Sources
 from cudaresolve.cache import Cache
-from cudaresolve.catalog import declared, records
-from cudaresolve.catalog.database import Database
+from cudaresolve.catalog import declared, records, unread
+from cudaresolve.catalog.database import FORMAT, Database
 from cudaresolve.catalog.records import Record
 from cudaresolve.compat import rules
 from cudaresolve.index import corrections
@@ -32,6 +32,7 @@ from cudaresolve.versions import dotted
 if TYPE_CHECKING:
     from cudaresolve.catalog.downloads import Downloads
 
+_RECORD = f"record {FORMAT}"  # A record of an older format lacks facts, so its file is read again.
 _TAIL = 1 << 16
 _SIBLING_SIZES = 1.1
 
@@ -78,6 +79,7 @@ class Catalog:
         self._budget = budget
         self._records: dict[str, Record] = {}
         self._examined: dict[str, Facts] = {}
+        self._unread: dict[object, Facts] = {}
         self._downloads: Downloads | None = None
 
     def keep_downloads(self, folder: Path) -> None:
@@ -93,7 +95,7 @@ class Catalog:
     def record(self, project: str, sha256: str) -> Record | None:
         """An earlier measurement of the file with this hash."""
         found = self._records.get(sha256) or self.database.get(project, sha256)
-        if not found and sha256 and (row := self._cache.get("record", sha256)):
+        if not found and sha256 and (row := self._cache.get(_RECORD, sha256)):
             symbols = {checksum(symbol): symbol for symbol in row["symbols"]}
             found = records.decode(row, symbols.__getitem__, lambda: records.unpack(row["defined"]))
             self._records[sha256] = found
@@ -105,7 +107,7 @@ class Catalog:
         row = records.encode(record)
         row["symbols"] = sorted(record.symbols)
         row["defined"] = records.pack(exports.checksums if exports else ())
-        self._cache.put("record", record.sha256, row)
+        self._cache.put(_RECORD, record.sha256, row)
         self._records[record.sha256] = record
 
     def lookup(self, release: Release, file: File, strict: bool = False) -> Facts | None:
@@ -116,17 +118,33 @@ class Catalog:
         if not file.is_wheel:
             return self._examined.get(file.url)
         record = self.database.get(release.name, file.sha256 or "")
-        if not (record or strict):
-            if sibling := self._sibling(release, file):
-                return Facts(sibling.contents, Evidence.SIBLING, sibling)
-            if self.is_trusted(release, file) or file.url in self._examined:
-                return PLAIN
-        record = record or self._records.get(file.url) or self.record("", file.sha256 or "")
-        if not (record or file.sha256) and self._repository.client.settings.offline:
-            record = self._last_seen(file)
-        if record:
+        if not (record or strict) and (facts := self._without_reading(release, file)):
+            return facts
+        if record := record or self._measured_here(file):
             return Facts(record.contents, Evidence.MEASURED, record)
         return None if strict else self._declared(release, file)
+
+    def _without_reading(self, release: Release, file: File) -> Facts | None:
+        if sibling := self._sibling(release, file):
+            return Facts(sibling.contents, Evidence.SIBLING, sibling)
+        if self.is_trusted(release, file):
+            return self._plain(release, platform_of(file.tag))
+        return self._examined.get(file.url)
+
+    def _plain(self, release: Release, platform: str | None) -> Facts:
+        """The same object for each search, which remembers the verdicts that rest on it."""
+        key = (release.name, release.version, platform)
+        if key not in self._unread:
+            spans = self.database.spans(release.name)
+            contents = unread.contents_at(spans, release.version, platform)
+            self._unread[key] = Facts(contents, None) if contents else PLAIN
+        return self._unread[key]
+
+    def _measured_here(self, file: File) -> Record | None:
+        record = self._records.get(file.url) or self.record("", file.sha256 or "")
+        if not (record or file.sha256) and self._repository.client.settings.offline:
+            return self._last_seen(file)
+        return record
 
     def is_trusted(self, release: Release, file: File) -> bool:
         """Whether this is the public index's own file, of a project that has no GPU code."""

@@ -16,12 +16,12 @@ from typing import NamedTuple
 from cudaresolve import data
 from cudaresolve.binaries.facts import checksum
 from cudaresolve.build.source_info import SourceInfo
-from cudaresolve.catalog import records
+from cudaresolve.catalog import records, unread
 from cudaresolve.catalog.records import Record
 from cudaresolve.files import FileKind, write
 from cudaresolve.metadata import Metadata
 
-FORMAT = 2
+FORMAT = 3
 _OURS = FileKind("a part of the database", lambda text: True)
 _SHORT = 6  # Digits of a hash that tell one project's files apart in its exports.
 
@@ -49,6 +49,7 @@ class Database:
         self.folder = folder
         self._rows: dict[str, dict[str, FileRow]] = {}
         self._records: dict[str, Record] = {}
+        self._spans: dict[str, list[unread.Span]] = {}
         self._exports: dict[str, list[list[str]]] = {}
 
     def lines(self, name: str) -> list[str]:
@@ -147,6 +148,23 @@ class Database:
             self._plain_hashes[project] = short
 
     @cached_property
+    def _plain_natives(self) -> dict[str, str]:
+        return dict(map(_pair, self.lines("plain-natives.txt")))
+
+    def spans(self, project: str) -> list[unread.Span]:
+        """What the releases of a project with no GPU code ask of the system, if anything."""
+        if project not in self._spans:
+            self._spans[project] = unread.loads(self._plain_natives.get(project, "[]"))
+        return self._spans[project]
+
+    def set_spans(self, project: str, spans: list[unread.Span]) -> None:
+        """Record that. `save` writes it."""
+        self._spans[project] = spans
+        self._plain_natives.pop(project, None)
+        if spans:
+            self._plain_natives[project] = unread.dumps(spans)
+
+    @cached_property
     def _sources(self) -> dict[str, str]:
         return dict(map(_pair, self.lines("sources.txt")))
 
@@ -163,7 +181,12 @@ class Database:
         self._sources[f"{project} {sha256}"] = json.dumps(source, separators=(",", ":"))
 
     def _tables(self) -> dict[str, dict[str, str]]:
-        return {"plain": self.plain, "plain-hashes": self._plain_hashes, "sources": self._sources}
+        return {
+            "plain": self.plain,
+            "plain-hashes": self._plain_hashes,
+            "plain-natives": self._plain_natives,
+            "sources": self._sources,
+        }
 
     def take_surveys(self, other: Database) -> None:
         """Take in another database's plain projects and sdists."""

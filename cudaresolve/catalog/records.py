@@ -5,12 +5,21 @@ from __future__ import annotations
 import base64
 import re
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from cudaresolve.binaries.facts import Binary, Code, Contents, Exports, Form, Modules, checksum
+from cudaresolve.binaries.facts import (
+    Binary,
+    Code,
+    Contents,
+    Exports,
+    Form,
+    Modules,
+    Native,
+    checksum,
+)
 from cudaresolve.metadata import Metadata
 from cudaresolve.versions import dotted, major_minor
 
@@ -53,8 +62,9 @@ def _spell(group: Modules) -> str:
         isa = f"@{dotted(code.isa)}" if code.isa else ""
         return f"{code.arch}{code.suffix}{isa}{code.compression[:1]}{'i' if code.lto else ''}"
 
-    stub = " stub" if group.stub else ""
-    return f"{group.count}{stub}: {' '.join(map(spell, group.entries))}"
+    mark = "stub" if group.stub else group.library
+    head = f"{group.count} {mark}".rstrip()
+    return f"{head}: {' '.join(map(spell, group.entries))}"
 
 
 @cache
@@ -70,8 +80,34 @@ def _code(text: str) -> Code:
 def parse_modules(text: str) -> Modules:
     """Read a group of modules from its text in a record: a count, then the code they hold."""
     head, _, codes = text.partition(": ")
-    count, _, stub = head.partition(" ")
-    return Modules(int(count), tuple(map(_code, codes.split())), bool(stub))
+    count, _, mark = head.partition(" ")
+    entries = tuple(map(_code, codes.split()))
+    if mark == "stub":
+        return Modules(int(count), entries, stub=True)
+    return Modules(int(count), entries, library=mark)
+
+
+def encode_native(native: Native) -> list[Any]:
+    """Its fields in order, without the empty ones at the end. A package can have hundreds."""
+    glibc = dotted(native.glibc) if native.glibc else ""
+    row = [native.path, int(native.is_module), glibc, native.glibcxx or 0]
+    row += [" ".join(native.needs), native.executable_stack]
+    while not row[-1]:
+        row.pop()
+    return row
+
+
+def decode_native(row: Sequence[Any]) -> Native:
+    """Undo `encode_native`."""
+    path, is_module, glibc, glibcxx, needs, stack = list(row) + [""] * (6 - len(row))
+    return Native(
+        path=path,
+        is_module=bool(is_module),
+        needs=tuple(needs.split()),
+        glibc=major_minor(glibc) if glibc else None,
+        glibcxx=glibcxx or None,
+        executable_stack=stack,
+    )
 
 
 def encode(record: Record) -> dict[str, Any]:
@@ -88,8 +124,6 @@ def encode(record: Record) -> dict[str, Any]:
             "imports": pack(map(checksum, b.imports)),
             "calls": pack(map(checksum, b.calls)),
             "opens": " ".join(b.opens),
-            "glibc": b.glibc and dotted(b.glibc),
-            "glibcxx": b.glibcxx,
             "form": b.form.value,
         }
         return {key: value for key, value in fields.items() if value}
@@ -100,6 +134,7 @@ def encode(record: Record) -> dict[str, Any]:
         "unjudged": contents.unjudged,
         "compiles": contents.compiles,
         "numpy1": contents.numpy_1,
+        "natives": [encode_native(native) for native in contents.natives],
     }
     return {
         "sha256": record.sha256,
@@ -115,29 +150,31 @@ def decode(
     row: dict[str, Any], symbol: Callable[[int], str], exports: Callable[[], Iterable[int]]
 ) -> Record:
     """Rebuild a record from its JSON, with `symbol` turning checksums back into names."""
-    binaries = tuple(
-        Binary(
-            b["path"],
-            tuple(map(parse_modules, b.get("modules", ()))),
-            b.get("soname", ""),
-            tuple(b.get("needs", "").split()),
-            tuple(b["search"].split(":")) if "search" in b else (),
-            major_minor(b["toolkit"]) if "toolkit" in b else None,
-            frozenset(map(symbol, unpack(b["imports"]))) if "imports" in b else frozenset(),
-            frozenset(map(symbol, unpack(b["calls"]))) if "calls" in b else frozenset(),
-            tuple(b.get("opens", "").split()),
-            major_minor(b["glibc"]) if "glibc" in b else None,
-            b.get("glibcxx"),
-            Form(b.get("form", "")),
-        )
-        for b in row["binaries"]
-    )
     contents = Contents(
-        binaries,
-        Exports(exports) if row.get("exports") else None,
-        tuple(row.get("unjudged", ())),
-        row.get("compiles", False),
-        row.get("numpy1", False),
+        binaries=tuple(_decode_binary(fields, symbol) for fields in row["binaries"]),
+        exports=Exports(exports) if row.get("exports") else None,
+        unjudged=tuple(row.get("unjudged", ())),
+        compiles=row.get("compiles", False),
+        numpy_1=row.get("numpy1", False),
+        natives=tuple(map(decode_native, row.get("natives", ()))),
     )
     metadata = Metadata.from_json(row["metadata"])
     return Record(row["file"], row["sha256"], row["size"], metadata, contents)
+
+
+def _decode_binary(fields: dict[str, Any], symbol: Callable[[int], str]) -> Binary:
+    def symbols(key: str) -> frozenset[str]:
+        return frozenset(map(symbol, unpack(fields[key]))) if key in fields else frozenset()
+
+    return Binary(
+        path=fields["path"],
+        modules=tuple(map(parse_modules, fields.get("modules", ()))),
+        soname=fields.get("soname", ""),
+        needs=tuple(fields.get("needs", "").split()),
+        search=tuple(fields["search"].split(":")) if "search" in fields else (),
+        toolkit=major_minor(fields["toolkit"]) if "toolkit" in fields else None,
+        imports=symbols("imports"),
+        calls=symbols("calls"),
+        opens=tuple(fields.get("opens", "").split()),
+        form=Form(fields.get("form", "")),
+    )

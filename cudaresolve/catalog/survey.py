@@ -5,16 +5,18 @@ index_data/survey.txt names the projects, each with any releases that real proje
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from cudaresolve import data
+from cudaresolve.binaries.facts import Contents
 from cudaresolve.build.sources import Sources
 from cudaresolve.catalog.building import build, lacking
 from cudaresolve.catalog.coverage import Coverage, Item
 from cudaresolve.catalog.database import Database, ShippedSource
 from cudaresolve.catalog.measuring import measure
 from cudaresolve.catalog.records import Record
+from cudaresolve.catalog.unread import find_spans
 from cudaresolve.compat import rules
 from cudaresolve.compat.links import holders
 from cudaresolve.compat.package import Package
@@ -68,14 +70,35 @@ class ProjectSurvey:
 
     def _sample(self, name: str, items: Sequence[Item]) -> None:
         sample = _sample_of(items)
+        read: dict[File, Package] = {}
         for item in sample:
             if item.file.is_pure and not self.repository.may_hold_code(item.file):
                 continue
-            record = measure(item.file, self.repository.archive(item.file), self.progress)
-            if not _is_plain(item, record):
+            record = self._measure(item)
+            read[item.file] = _package(item, record.contents)
+            if not _is_plain(read[item.file]):
                 self.database.add(name, [record])
                 return
         self.database.set_plain(name, (str(item.release.version) for item in sample))
+        self.note_system(name, items, read)
+
+    def note_system(self, name: str, items: Sequence[Item], read: Mapping[File, Package]) -> None:
+        """Record what a project's compiled wheels ask of the system. Some are `read` already."""
+        compiled = [item for item in items if not item.file.is_pure]
+        if not compiled:
+            return
+        oldest_first = compiled[::-1]
+
+        def package(place: int) -> Package:
+            item = oldest_first[place]
+            return read.get(item.file) or _package(item, self._measure(item).contents)
+
+        sample = [oldest_first.index(item) for item in _sample_of(compiled)]
+        versions = [item.release.version for item in oldest_first]
+        self.database.set_spans(name, find_spans(versions, sample, package))
+
+    def _measure(self, item: Item) -> Record:
+        return measure(item.file, self.repository.archive(item.file), self.progress)
 
     def _note_hashes(self, name: str, newest: File) -> None:
         """Record the files that would be downloaded from a mirror, were their hashes unknown."""
@@ -117,9 +140,12 @@ def _sample_of(items: Sequence[Item]) -> list[Item]:
     return list({item.file.url: item for item in chosen}.values())
 
 
-def _is_plain(item: Item, record: Record) -> bool:
-    contents = record.contents
-    package = Package(item.release.name, item.release.version, item.platform, contents)
+def _package(item: Item, contents: Contents) -> Package:
+    return Package(item.release.name, item.release.version, item.platform, contents)
+
+
+def _is_plain(package: Package) -> bool:
+    contents = package.contents or Contents()
     links_cuda = any(holders(file) for binary in contents.binaries for file in binary.needs)
     extends_torch = any(binary.imports for binary in contents.binaries)
     return not (

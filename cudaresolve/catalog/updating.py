@@ -19,7 +19,7 @@ from cudaresolve.net.remote import archive_at, local_path
 
 MAX_SIZE = 512 << 20
 _MEMBER = re.compile(
-    r"FORMAT|NEWEST|(symbols|plain|plain-hashes|sources)\.txt|[a-z0-9-]+\.(files|exports)"
+    r"FORMAT|NEWEST|(symbols|plain|plain-hashes|plain-natives|sources)\.txt|[a-z0-9-]+\.(files|exports)"
 )
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z?")
 
@@ -35,16 +35,22 @@ def validated(folder: Path) -> Database:
                 f"that database {problem}" if found else f"{folder.name} holds no database"
             )
         for where in sorted(database.projects):
-            for sha256 in database.hashes(where):
-                record = database.get(where, sha256)
-                exports = record and record.contents.exports
-                if not record or record.sha256 != sha256 or (exports and not exports.checksums):
-                    raise ValueError(f"the record {sha256} is incomplete")
+            _read_records(database, where)
+        for where in database.plain:
+            database.spans(where)
         if database.newest and not _TIME.fullmatch(database.newest):
             raise ValueError("its NEWEST file holds no time")
     except (ValueError, LookupError, TypeError, AttributeError, struct.error) as error:
         raise InputError(f"that database is damaged, at {where}: {error!r}") from error
     return database
+
+
+def _read_records(database: Database, project: str) -> None:
+    for sha256 in database.hashes(project):
+        record = database.get(project, sha256)
+        exports = record and record.contents.exports
+        if not record or record.sha256 != sha256 or (exports and not exports.checksums):
+            raise ValueError(f"the record {sha256} is incomplete")
 
 
 def update(location: str, current: Database, cache_dir: Path, client: Client) -> Database:

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Iterator
 from typing import Any
 
 from cudaresolve.api.inspecting import inspect
 from cudaresolve.audit.inspection import Inspection
-from cudaresolve.binaries.facts import Binary, Code
+from cudaresolve.binaries.facts import Binary, Code, Contents
+from cudaresolve.cli import inspect_lock as lock_report
 from cudaresolve.cli import options, sources, targets
 from cudaresolve.cli.printing import show, show_json, table
 from cudaresolve.cli.progress import TerminalProgress
 from cudaresolve.compat.kernels import general_modules
 from cudaresolve.compat.package import Package
-from cudaresolve.compat.summary import Support
+from cudaresolve.compat.report import Status
+from cudaresolve.compat.support import Support
+from cudaresolve.formats.kinds import is_conda_package
 from cudaresolve.text import counted, some
 from cudaresolve.versions import dotted
 
@@ -25,8 +29,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     """Add the arguments of `inspect` to its parser."""
     parser.add_argument(
         "what",
-        metavar="WHEEL|NAME==VERSION",
-        help="a path, a URL or a requirement; or a conda package, as a file or as CHANNEL::SPEC",
+        metavar="LOCK|WHEEL|NAME==VERSION",
+        help="a lock; a wheel's path, URL or requirement; or a conda package, or CHANNEL::SPEC",
     )
     parser.add_argument("--strict", action="store_true", help="measure this very file")
     parser.add_argument("--json", action="store_true", help="print everything, as JSON")
@@ -36,6 +40,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Print what a package holds, and return the exit status."""
+    if _is_lock(args.what):
+        return _run_on_lock(args)
     result = inspect(
         args.what,
         targets.declarations(args)[0],
@@ -48,6 +54,30 @@ def run(args: argparse.Namespace) -> int:
     else:
         show(*describe(result))
     return 0
+
+
+def _is_lock(what: str) -> bool:
+    """Any file but a package is taken for one. So is a lock's usual name, for a clear error."""
+    if what.endswith(".whl") or is_conda_package(what):
+        return False
+    return os.path.isfile(what) or what.endswith((".lock", ".txt", ".toml", ".yml", ".yaml"))
+
+
+def _run_on_lock(args: argparse.Namespace) -> int:
+    from cudaresolve.api.inspecting_locks import inspect_lock
+
+    result = inspect_lock(
+        args.what,
+        targets.declarations(args)[0],
+        strict=args.strict,
+        settings=sources.settings(args),
+        progress=TerminalProgress(),
+    )
+    if args.json:
+        show_json(lock_report.as_json(result))
+    else:
+        show(*lock_report.describe(result))
+    return Status.UNCHECKED.exit_code if result.report.having(Status.UNCHECKED) else 0
 
 
 def _role(package: Package, binary: Binary) -> str:
@@ -75,48 +105,68 @@ def _outcome(row: Support) -> str:
 def describe(result: Inspection) -> Iterator[str]:
     """What a file holds, and a line for each architecture."""
     package = result.package
-    kind = "package" if package.is_managed else "wheel"
     yield f"{result.filename} ({result.evidence.value})"
     if result.sha256:
         yield f"sha256 {result.sha256}"
-    own = package.contents.provides if package.contents else frozenset()
-    links = sorted({name for binary in package.required for name in binary.needs} - own)
-    for binary in (binary for binary in _binaries(package) if binary.modules or binary.toolkit):
-        built = f"CUDA {dotted(binary.toolkit)}, " if binary.toolkit else ""
-        yield from ["", f"{binary.path} ({built}{_role(package, binary)})"]
-        general = general_modules(package, binary)
-        groups = sorted(binary.modules, key=lambda group: group not in general)
+    for binary in _binaries(package):
+        if binary.modules or binary.toolkit:
+            yield ""
+            yield from _describe_binary(package, binary)
+    for remark in _remarks(package):
+        yield from ("", remark)
+    if result.support:
+        yield from ("", f"This {'package' if package.is_managed else 'wheel'} by itself runs on:")
         rows = []
-        for group in groups[:_GROUPS_SHOWN]:
-            packed = sorted({code.compression for code in group.entries} - {""})
-            roles = {"general": group in general, "no kernels": group.stub}
-            marks = [role for role, holds in roles.items() if holds] + packed
-            count = counted(group.count, "module")
-            rows.append((count, " ".join(map(_code, group.entries)), ", ".join(marks)))
+        for row in result.support:
+            rows.append(
+                (f"sm_{row.architecture.arch}", row.architecture.example or "", _outcome(row))
+            )
         yield from table(rows, "  ")
-        if rest := sum(group.count for group in groups[_GROUPS_SHOWN:]):
-            yield f"  and {rest} more; --json lists them all"
-    if links:
-        yield from ["", f"Links: {' '.join(links)}"]
-    if package.contents and package.contents.unjudged:
-        yield from ["", f"GPU code that cannot be read: {some(package.contents.unjudged, 3)}"]
+    elif not (package.compiles or (package.contents and package.contents.unjudged)):
+        yield from ("", "It holds no CUDA code.")
+
+
+def _describe_binary(package: Package, binary: Binary) -> Iterator[str]:
+    built = f"CUDA {dotted(binary.toolkit)}, " if binary.toolkit else ""
+    yield f"{binary.path} ({built}{_role(package, binary)})"
+    general = general_modules(package, binary)
+    groups = sorted(binary.modules, key=lambda group: group not in general)
+    rows = []
+    for group in groups[:_GROUPS_SHOWN]:
+        marks = [
+            "general" if group in general else "",
+            "no kernels" if group.stub else "",
+            f"linked in from {group.library}" if group.library else "",
+            *sorted({code.compression for code in group.entries}),
+        ]
+        codes = " ".join(map(_code, group.entries))
+        rows.append((counted(group.count, "module"), codes, ", ".join(filter(None, marks))))
+    yield from table(rows, "  ")
+    if rest := sum(group.count for group in groups[_GROUPS_SHOWN:]):
+        yield f"  and {rest} more; --json lists them all"
+
+
+def _remarks(package: Package) -> Iterator[str]:
+    contents = package.contents or Contents()
+    linked = {name for binary in package.required for name in binary.needs}
+    if links := sorted(linked - contents.provides):
+        yield f"Links: {' '.join(links)}"
+    if needs := _from_the_system(package):
+        yield f"Needs from the system: {' '.join(needs)}"
+    if _stack_users(package):
+        yield "It needs an executable stack, so it does not load on the newest systems' glibc."
+    if contents.unjudged:
+        yield f"GPU code that cannot be read: {some(contents.unjudged, 3)}"
     if package.compiles:
-        yield from ["", "It compiles its kernels at run time."]
-    if not result.support and (
-        package.compiles or (package.contents and package.contents.unjudged)
-    ):
-        return
-    if not result.support:
-        yield from ["", "It holds no CUDA code."]
-        return
-    yield from ["", f"This {kind} by itself runs on:"]
-    yield from table(
-        (
-            (f"sm_{row.architecture.arch}", row.architecture.example or "", _outcome(row))
-            for row in result.support
-        ),
-        "  ",
-    )
+        yield "It compiles its kernels at run time."
+
+
+def _from_the_system(package: Package) -> list[str]:
+    return sorted({name for native in package.main_natives for name in native.needs})
+
+
+def _stack_users(package: Package) -> list[str]:
+    return sorted({native.executable_stack for native in package.main_natives} - {""})
 
 
 def as_json(result: Inspection) -> dict[str, Any]:
@@ -141,21 +191,13 @@ def as_json(result: Inspection) -> dict[str, Any]:
                 {
                     "count": group.count,
                     "stub": group.stub,
+                    "linked_in": group.library or None,
                     "entries": list(map(entry, group.entries)),
                 }
                 for group in binary.modules
             ],
         }
         for binary in _binaries(package)
-    ]
-    runs_on = [
-        {
-            "arch": row.architecture.arch,
-            "driver": row.driver,
-            "jit": row.jit,
-            "problem": row.problem and row.problem.text,
-        }
-        for row in result.support
     ]
     return {
         "name": package.name,
@@ -164,5 +206,7 @@ def as_json(result: Inspection) -> dict[str, Any]:
         "sha256": result.sha256,
         "evidence": result.evidence,
         "binaries": binaries,
-        "runs_on": runs_on,
+        "system_libraries": _from_the_system(package),
+        "executable_stack": _stack_users(package),
+        "runs_on": [lock_report.support_as_json(row) for row in result.support],
     }

@@ -7,9 +7,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cudaresolve.api.drafts import Draft
-from cudaresolve.cli import verdicts
+from cudaresolve.cli import changes, verdicts
 from cudaresolve.cli.printing import sections
 from cudaresolve.cli.verdicts import Entry
+from cudaresolve.compat.system import SystemNeed, debian_packages
+from cudaresolve.formats import system_lines
 from cudaresolve.formats.build_steps import build_steps
 from cudaresolve.formats.destination import STDOUT
 from cudaresolve.formats.inputs import parse_lines
@@ -39,15 +41,17 @@ def summarize(made: Draft, moved: Sequence[str] = ()) -> Iterator[str]:
         for line in (str(step.pin.package), *(f"  {text}" for text in step.describe()))
     )
     beside = [os.path.relpath(output.path) for output in made.outputs[:-1]]
+    needs = system_lines.needs_of(lock)
     yield from sections(
         {
             "": verdicts.gpu_table(entries, of_interest) if lock.target.gpus else [],
             "Relaxed, while your files stay as they are": list(_diff(lock)),
-            "Changed": made.changes,
+            "Changed": changes.describe(made),
             "Not yet verified, and to be built after the rest is installed": list(builds),
             "Held back": list(_held_back(lock)),
             **verdicts.caveats(entries),
-            "Notes": lock.notes,
+            "The system must have": _from_the_system(needs),
+            "Notes": [*lock.notes, *_for_optional_features(needs)],
             "Part of the lock, and to be kept with it": beside,
         }
     )
@@ -58,6 +62,19 @@ def summarize(made: Draft, moved: Sequence[str] = ()) -> Iterator[str]:
             and made.earlier.get(line.name) == lock[line.name].version
         ):
             yield f"{lock[line.name].package} did not move; `cudaresolve why {line.name}` says why"
+
+
+def _from_the_system(needs: Sequence[SystemNeed]) -> list[str]:
+    necessary = system_lines.necessary(needs)
+    lines = system_lines.reasons(necessary)
+    if names := debian_packages(necessary):
+        lines.append(f"on Debian or Ubuntu: apt-get install {' '.join(names)}")
+    return lines
+
+
+def _for_optional_features(needs: Sequence[SystemNeed]) -> list[str]:
+    """The programs alone. The libraries of optional parts are many, so only the lock has them."""
+    return system_lines.reasons([need for need in needs if need.feature and not need.is_library])
 
 
 def _diff(lock: Lock) -> Iterator[str]:
@@ -116,6 +133,7 @@ def as_json(made: Draft) -> dict[str, Any]:
         "target": profile.describe(lock.target),
         "pins": pins,
         "notes": lock.notes,
+        "system": system_lines.as_json(system_lines.needs_of(lock)),
         "date": lock.date._asdict() if lock.date else None,
         "relaxed": [{"origin": c.origin, "from": c.old, "to": c.new} for c in lock.relaxed],
         "path": made.path,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from cudaresolve import data
 from cudaresolve.binaries.facts import Binary, Code, Modules
+from cudaresolve.binaries.linked_in import linkable
 from cudaresolve.compat.package import Package, matching
 from cudaresolve.compat.reasons import Kind, Reason, holdings
 from cudaresolve.target import cuda
@@ -47,22 +48,23 @@ def general_modules(package: Package, binary: Binary) -> list[Modules]:
     weigh by the cube of the generations that they span, and the general ones are the heaviest
     group, with any that comes within a third of it and spans as many. Where no group spans
     generations, or a rule says so, the binary has a set of modules for each, and those sets
-    count as one.
+    count as one. Those of a library that is linked in are judged apart.
     """
 
     def weight(group: Modules) -> int:
         return group.count * _generations(group) ** 3
 
-    if not binary.kernels:
+    own = [group for group in binary.kernels if not group.library] or binary.kernels
+    if not own:
         return []
-    top = max(binary.kernels, key=weight)
+    top = max(own, key=weight)
     per_gpu = matching(binary, package.rules.per_gpu)
     if per_gpu or _generations(top) == 1:
-        peers = [group for group in binary.kernels if per_gpu or 4 * weight(group) >= weight(top)]
+        peers = [group for group in own if per_gpu or 4 * weight(group) >= weight(top)]
         return [Modules(top.count, tuple(code for group in peers for code in group.entries))]
     return [top] + [
         group
-        for group in binary.kernels
+        for group in own
         if group is not top
         and 3 * weight(group) >= weight(top)
         and _generations(group) >= max(_generations(top), 3)
@@ -92,27 +94,73 @@ def fit(package: Package, binary: Binary, gpu: Gpu, target: Target) -> Fit:
     for every driver of its CUDA major is taken at its word on those.
     """
     general, promised = general_modules(package, binary), package.rules.promised
-    jit, target = False, target.alone(gpu)
-    for group in general if promised else dict.fromkeys([*general, *binary.kernels]):
-        usable = [
-            c for c in group.entries if targets(c, gpu.arch, binary.toolkit, target.driver.cuda)
-        ]
+    target = target.alone(gpu)
+    jit = False
+    for group in general:
+        usable = _usable(group, binary, gpu, target)
         if not usable:
-            if group not in general:
-                continue
             held = f"{binary.name} holds {holdings(group.entries)}"
             return Fit(Reason(Kind.KERNELS, f"has no kernels for {gpu}", (held,), gpu))
-        # The driver takes machine code where there is any, and does not fall back to PTX.
-        usable = [code for code in usable if not code.isa] or usable
-        jit = jit or (group in general and bool(usable[0].isa))
-        needs = [(max(_floors(code, promised), default=None), code) for code in usable]
-        unmet = [
-            (f, c) for f, c in needs if f and not target.driver.meets(f, target.host.is_windows)
-        ]
-        if len(unmet) == len(needs):
-            floor, code = min(unmet, key=lambda pair: pair[0])
-            return Fit(_driver_reason(binary, code, floor, gpu, target))
+        if problem := _needs_newer_driver(usable, binary, gpu, target, promised=promised):
+            return Fit(problem)
+        jit = jit or bool(usable[0].isa)
+    if promised:
+        return Fit(jit=jit)
+
+    for group in binary.kernels:
+        usable = [] if group.library else _usable(group, binary, gpu, target)
+        if problem := _needs_newer_driver(usable, binary, gpu, target):
+            return Fit(problem)
+    for feature, problem in linked_in_problems(binary, gpu, target):
+        if not feature:
+            return Fit(problem)
     return Fit(jit=jit)
+
+
+def linked_in_problems(binary: Binary, gpu: Gpu, target: Target) -> list[tuple[str | None, Reason]]:
+    """The faults of NVIDIA's libraries inside a binary, each with the feature that it costs.
+
+    Such a library has a set of modules for each generation of GPU, so those count as one.
+    """
+    found = []
+    for library in linkable():
+        groups = [group for group in binary.kernels if group.library == library.name]
+        if not groups:
+            continue
+        whole = Modules(1, tuple(code for group in groups for code in group.entries))
+        if usable := _usable(whole, binary, gpu, target):
+            problem = _needs_newer_driver(usable, binary, gpu, target.alone(gpu))
+        else:
+            text = f"has {library.title} linked in, with no kernels for {gpu}"
+            held = f"the {library.title} in {binary.name} holds {holdings(whole.entries)}"
+            problem = Reason(Kind.KERNELS, text, (held,), gpu)
+        if problem:
+            found.append((library.feature, problem))
+    return found
+
+
+def _usable(group: Modules, binary: Binary, gpu: Gpu, target: Target) -> list[Code]:
+    """The entries that the driver would choose among for this GPU."""
+    driver = target.driver_for(gpu).cuda
+    usable = [code for code in group.entries if targets(code, gpu.arch, binary.toolkit, driver)]
+    # The driver takes machine code where there is any, and does not fall back to PTX.
+    return [code for code in usable if not code.isa] or usable
+
+
+def _needs_newer_driver(
+    usable: list[Code], binary: Binary, gpu: Gpu, target: Target, *, promised: bool = False
+) -> Reason | None:
+    """The reason, where the driver can load none of these. It names the nearest that could."""
+    unmet = []
+    for code in usable:
+        floor = max(_floors(code, promised), default=None)
+        if not floor or target.driver.meets(floor, target.host.is_windows):
+            return None
+        unmet.append((floor, code))
+    if not unmet:
+        return None
+    floor, code = min(unmet, key=lambda pair: pair[0])
+    return _driver_reason(binary, code, floor, gpu, target)
 
 
 def _driver_reason(binary: Binary, code: Code, floor: Floor, gpu: Gpu, target: Target) -> Reason:
@@ -140,6 +188,7 @@ def coverage(package: Package, gpu: Gpu, target: Target) -> tuple[int, int]:
     """
     driver = target.driver_for(gpu).cuda
     groups = [(binary, group) for binary in package.required for group in binary.kernels]
+    groups = [(binary, group) for binary, group in groups if not group.library]
 
     def serving(arch: int) -> int:
         return sum(

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from packaging.version import Version
 
-from cudaresolve.binaries.facts import Binary, Contents, Form
+from cudaresolve.binaries.facts import Binary, Contents, Form, Native
 from cudaresolve.binaries.linkage import TORCH_LIBRARY
 from cudaresolve.compat.labels import Tag, read_tag
 from cudaresolve.compat.reasons import Reason
@@ -23,7 +23,7 @@ _RUNTIME = re.compile(r"libcudart[-.\w]*?\.so\.(\d+)(?:\.(\d))?|cudart64_(1\d)(\
 _BUNDLED = re.compile(r"(lib)?(cu(blas|dnn|fft|rand|solver|sparse)|nvjpeg|nccl|npp)")
 
 
-def matching(binary: Binary, patterns: Iterable[str]) -> str | None:
+def matching(binary: Binary | Native, patterns: Iterable[str]) -> str | None:
     """The first pattern that matches a binary's path or its bare name."""
     names = (binary.path, binary.name)
     return next((p for p in patterns if any(fnmatchcase(name, p) for name in names)), None)
@@ -147,6 +147,42 @@ class Package:
         return [binary for binary in self._used if binary not in others]
 
     @cached_property
+    def natives(self) -> list[Native]:
+        """Its Linux libraries of every kind, less those that are not judged."""
+        natives = self.contents.natives if self.contents else ()
+        return [native for native in natives if not matching(native, self.rules.unused)]
+
+    def feature_of(self, native: Native) -> str | None:
+        """The optional feature that a library is known to serve."""
+        if pattern := matching(native, self.rules.optional):
+            return self.rules.optional[pattern]
+        features = {binary.path: feature for binary, feature in self.optional.items()}
+        return features.get(native.path)
+
+    @cached_property
+    def required_natives(self) -> list[Native]:
+        """Its libraries that no rule makes optional, or one of several alternatives."""
+        alternatives = {binary.path for binary in self.alternatives.values()}
+        return [n for n in self.natives if n.path not in alternatives and not self.feature_of(n)]
+
+    @cached_property
+    def main_natives(self) -> list[Native]:
+        """The libraries that any use of it loads, as far as their bytes show.
+
+        Those are its largest extension module, and whatever holds its kernels. Others may be
+        plug-ins. With no module, the largest library counts if it asks no more than the rest do.
+        """
+        natives = self.required_natives
+        with_kernels = {binary.path for binary in self.required if binary.kernels}
+        main = [native for native in natives if native.path in with_kernels]
+        if natives and natives[0] not in main:
+            first = natives[0]
+            is_typical = all(set(first.needs) <= set(other.needs) for other in natives)
+            if first.is_module or (is_typical and not self.uses_gpu):
+                main.insert(0, first)
+        return main
+
+    @cached_property
     def paths(self) -> frozenset[str]:
         """Where its binaries are installed. Two packages that share one overwrite each other."""
         binaries = self.contents.binaries if self.contents else ()
@@ -181,6 +217,12 @@ class Package:
         """Whether it holds GPU code or a compiler for it, or is tied to a CUDA release."""
         holds = any(binary.kernels or binary.toolkit for binary in self._used)
         return holds or bool(self.cuda and (self._used or self.rules.loads or self.rules.compiler))
+
+    @property
+    def note(self) -> str | None:
+        """What its rules say of it. Advice to build it for CUDA is moot once that is done."""
+        is_built = self.rules.builds_without_cuda and (self.uses_gpu or not self.contents)
+        return None if is_built else self.rules.note
 
     @property
     def compiles(self) -> bool:

@@ -73,7 +73,6 @@ class Rules:
     renamed: Mapping[str, str] = field(default_factory=dict)
     note: str | None = None
     advice: str | None = None
-    successor: str | None = None
     placeholder: bool = False
     torch_family: bool = False
     extension: bool = False

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
-from itertools import islice
+from itertools import product
 
-from cudaresolve import data
 from cudaresolve.binaries.facts import Binary
-from cudaresolve.compat import kernels
+from cudaresolve.compat import kernels, loading
 from cudaresolve.compat.links import Link, Route, calls_into, links
 from cudaresolve.compat.package import Package, matching
 from cudaresolve.compat.reasons import Kind, Reason
@@ -29,12 +28,45 @@ def judge(package: Package, target: Target) -> Verdict:
     """Judge a package alone. One that is unread can fail on cheap evidence, but never passes."""
     if not package.has_version:
         return Verdict(doubt=_doubt(package, target))
+    problems, jit = _gpu_problems(package, target)
+    lost, fatal = _optional_parts(package, target)
+    problems += fatal
+    warnings = loading.warnings(package, target.host)
+    for reason, is_most in _left_out(package, target):
+        if is_most:
+            problems.append(reason)
+        else:
+            warnings.append(reason)
+
+    # --cpu-ok waives what concerns the GPU. The package still has to load.
+    waived: list[Reason] = []
+    if package.cpu_ok:
+        problems, waived = [], problems
+    if package.fault:
+        problems.insert(0, package.fault)
+    # A GPU package's import often carries on without a library, so every one of them must load.
+    natives = package.required_natives if package.uses_gpu else package.main_natives
+    problems += loading.problems(package, natives, target.host)
+    problems += _without_a_wheel(package, target)
+    return Verdict(
+        problems=distinct(problems),
+        doubt=_doubt(package, target),
+        warnings=() if problems else tuple(warnings),
+        lost=tuple(lost.items()),
+        waived=tuple(waived),
+        jit=jit,
+    )
+
+
+def _gpu_problems(package: Package, target: Target) -> tuple[list[Reason], bool]:
+    """What keeps its required code off the GPUs, and whether the driver must compile PTX."""
     problems = [*_rule_problems(package, target), *_compiler_problems(package, target)]
     jit = False
     for binary in package.required:
         for gpu in target.gpus:
             fit = kernels.fit(package, binary, gpu, target)
-            problems += [fit.problem] if fit.problem else []
+            if fit.problem:
+                problems.append(fit.problem)
             jit = jit or fit.jit
         problems += _function_problems(binary, target)
     choices = [binary_problems(package, b, target) for b in package.alternatives.values()]
@@ -43,34 +75,28 @@ def judge(package: Package, target: Target) -> Verdict:
     if package.cuda and target.gpus:
         runtime = list(_runtime_problems(package.cuda, target))
         # A driver too old for the whole build makes the lesser demands of its parts moot.
-        floors = [reason.floor for reason in runtime if reason.floor]
-        problems = [p for p in problems if not (floors and p.floor and p.floor <= floors[0])]
+        if floor := next((reason.floor for reason in runtime if reason.floor), None):
+            problems = [p for p in problems if not p.floor or p.floor > floor]
         problems += runtime
-    lost = {}
+    return problems, jit
+
+
+def _optional_parts(package: Package, target: Target) -> tuple[dict[str, Reason], list[Reason]]:
+    """The features that will not work, and any faults in them that stop the whole package."""
+    lost: dict[str, Reason] = {}
+    fatal = []
     for binary, feature in package.optional.items():
         reasons = binary_problems(package, binary, target)
         # A program leaves out a library that lacks the GPU, but walks into PTX that is too new.
         if reasons and all(reason.kind is Kind.PTX for reason in reasons):
-            problems += reasons
+            fatal += reasons
         elif reasons:
             lost[feature] = reasons[0]
-    warnings: list[Reason] = []
-    for reason, is_most in _left_out(package, target):
-        (problems if is_most else warnings).append(reason)
-    waived: list[Reason] = []
-    if package.cpu_ok:
-        problems, waived = waived, problems
-    problems[:0] = filter(None, [package.fault])
-    problems += _system_problems(package, package.required, target)
-    problems += _without_a_wheel(package, target)
-    return Verdict(
-        distinct(problems),
-        _doubt(package, target),
-        () if problems else tuple(warnings),
-        tuple(lost.items()),
-        tuple(waived),
-        jit,
-    )
+    for binary, gpu in product(package.required, target.gpus):
+        for linked_feature, reason in kernels.linked_in_problems(binary, gpu, target):
+            if linked_feature:
+                lost.setdefault(linked_feature, reason)
+    return lost, fatal
 
 
 def as_dependency(package: Package, verdict: Verdict) -> Verdict:
@@ -124,26 +150,6 @@ def _function_problems(binary: Binary, target: Target) -> Iterator[Reason]:
         yield Reason(Kind.DRIVER, text, details, floor=floor)
 
 
-def _system_problems(package: Package, binaries: list[Binary], target: Target) -> Iterator[Reason]:
-    """A wheel's tags need not say which glibc and libstdc++ its libraries were linked against."""
-    host = target.host
-    if not host.glibc or package.is_managed:
-        return
-    table = data.table("cuda")["libstdcxx"]["by_glibc"]
-    needs = [(b.glibc, b.name, f"GLIBC_{dotted(b.glibc)}") for b in binaries if b.glibc]
-    for binary in (b for b in binaries if b.glibcxx and not host.has_own_libstdcxx):
-        shipping = (major_minor(glibc) for glibc, n in table.items() if n >= (binary.glibcxx or 0))
-        needs += [
-            (first, binary.name, f"GLIBCXX_3.4.{binary.glibcxx}") for first in islice(shipping, 1)
-        ]
-    if needs and max(needs)[0] > host.glibc:
-        glibc, name, version = max(needs)
-        text = f"needs glibc {dotted(glibc)}, but the target has {dotted(host.glibc)}"
-        yield Reason(
-            Kind.GLIBC, text, (f"{name} needs {version}",), host=replace(host, glibc=glibc)
-        )
-
-
 def _without_a_wheel(package: Package, target: Target) -> Iterator[Reason]:
     if missing := [link for link in links(package, target) if link.route is Route.NONE]:
         yield from_the_system(missing)
@@ -163,7 +169,9 @@ def binary_problems(package: Package, binary: Binary, target: Target) -> list[Re
     """The problems of one optional or alternative binary."""
     fits = (kernels.fit(package, binary, gpu, target) for gpu in target.gpus)
     problems = [fit.problem for fit in fits if fit.problem]
-    problems += [*_function_problems(binary, target), *_system_problems(package, [binary], target)]
+    problems += _function_problems(binary, target)
+    natives = [native for native in package.natives if native.path == binary.path]
+    problems += loading.problems(package, natives, target.host)
     if binary.kernels and binary.toolkit and target.gpus and not package.rules.promised:
         problems += _runtime_problems(binary.toolkit, target)
     return problems
@@ -184,36 +192,49 @@ def _runtime_problems(release: MajorMinor, target: Target) -> Iterator[Reason]:
 
 
 def _rule_problems(package: Package, target: Target) -> Iterator[Reason]:
-    rules, contents = package.rules, package.contents
     if not target.gpus:
         return
-    if rules.must_hold and package.labelled_for_cpu:
-        other = "" if package.is_managed else ", or one for another maker's GPUs"
-        yield Reason(Kind.CPU_BUILD, f"is a CPU build{other}")
-    elif rules.placeholder or (rules.must_hold and not any(package.version.release)):
-        yield Reason(Kind.CPU_BUILD, _CPU_BUILD)
-    elif contents and package.built_for_gpu and not contents.has_kernels:
-        yield Reason(Kind.CPU_BUILD, "came out with no CUDA kernels")
-    elif contents and rules.must_hold:
-        holds = any(b.kernels for b in [*package.required, *package.alternatives.values()])
-        if not (holds if rules.must_hold == "kernels" else package.uses_gpu):
-            yield Reason(Kind.CPU_BUILD, _CPU_BUILD)
+    if text := _as_cpu_build(package):
+        yield Reason(Kind.CPU_BUILD, text)
     for gpu in target.gpus:
-        if gpu.arch < rules.min_arch:
-            text = f"needs sm_{rules.min_arch} or newer, so it does not run on {gpu}"
-            yield Reason(Kind.GPU_RULE, text, gpu=gpu)
-        if rules.max_arch and gpu.arch > rules.max_arch:
-            text = f"supports nothing newer than sm_{rules.max_arch}, so it does not run on {gpu}"
-            yield Reason(Kind.GPU_RULE, text, gpu=gpu)
-        for first, isa in rules.ptx_only.items() if not contents else ():
+        yield from _gpu_rules(package, gpu, target)
+
+
+def _as_cpu_build(package: Package) -> str | None:
+    """What to say of a release that should hold kernels, and does not."""
+    rules, contents = package.rules, package.contents
+    if rules.must_hold and package.labelled_for_cpu:
+        others = "" if package.is_managed else ", or one for another maker's GPUs"
+        return f"is a CPU build{others}"
+    if rules.placeholder or (rules.must_hold and not any(package.version.release)):
+        return _CPU_BUILD
+    if contents and package.built_for_gpu and not contents.has_kernels:
+        return "came out with no CUDA kernels"
+    if not (contents and rules.must_hold):
+        return None
+    if rules.must_hold == "kernels":
+        binaries = [*package.required, *package.alternatives.values()]
+        return None if any(binary.kernels for binary in binaries) else _CPU_BUILD
+    return None if package.uses_gpu else _CPU_BUILD
+
+
+def _gpu_rules(package: Package, gpu: Gpu, target: Target) -> Iterator[Reason]:
+    rules = package.rules
+    if gpu.arch < rules.min_arch:
+        text = f"needs sm_{rules.min_arch} or newer, so it does not run on {gpu}"
+        yield Reason(Kind.GPU_RULE, text, gpu=gpu)
+    if rules.max_arch and gpu.arch > rules.max_arch:
+        text = f"supports nothing newer than sm_{rules.max_arch}, so it does not run on {gpu}"
+        yield Reason(Kind.GPU_RULE, text, gpu=gpu)
+    if not package.contents:  # These rows only spare a download. Once it is read, its bytes tell.
+        for first, isa in rules.ptx_only.items():
             floor = cuda.isa_floor(major_minor(isa))
-            if gpu.arch >= int(first[3:]) and not target.driver_for(gpu).meets(
-                floor, target.host.is_windows
-            ):
+            is_met = target.driver_for(gpu).meets(floor, target.host.is_windows)
+            if gpu.arch >= int(first.removeprefix("sm_")) and not is_met:
                 detail = f"for this GPU, part of it is only PTX of ISA {isa} or newer (declared)"
                 yield kernels.ptx_reason(floor, gpu, target, detail)
-        if fault := rules.faults.get(f"sm_{gpu.arch}"):
-            yield Reason(Kind.GPU_RULE, f"has a known fault on {gpu}", (fault,), gpu)
+    if fault := rules.faults.get(f"sm_{gpu.arch}"):
+        yield Reason(Kind.GPU_RULE, f"has a known fault on {gpu}", (fault,), gpu)
 
 
 def _compiler_problems(package: Package, target: Target) -> Iterator[Reason]:

@@ -13,6 +13,7 @@ from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 
+from cudaresolve.formats import system_lines
 from cudaresolve.formats.build_steps import build_steps, toolkit_remarks
 from cudaresolve.formats.places import (
     Place,
@@ -113,6 +114,7 @@ def header(lock: Lock, kind: str, command: str | None, installs: Iterable[str]) 
         f"target: {lock.target}",
         *([f"remake: {command}"] if command else []),
         *(f"install: {install}" for install in installs),
+        *system_lines.header_lines(lock),
         *(f"note: {note}" for note in (*lock.notes, *_token_notes(lock))),
     ]
     return list(map(comment, lines))

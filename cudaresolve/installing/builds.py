@@ -146,7 +146,7 @@ class Builder:
         if not (toolchain and toolchain.major):
             return []
         missed = libraries.missed_in(log.lines(), toolchain.major)
-        return [str(library.wheel) for library in missed if library.project not in self._packages]
+        return [wheel for wheel in missed if Requirement(wheel).name not in self._packages]
 
     def _judge(self, package: Package) -> Report:
         members = PackageSet(list(self._packages.values()), [package.name], adds_loaders=True)

@@ -4,34 +4,32 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
+from itertools import product
 
 from packaging.requirements import Requirement
 
 from cudaresolve import data
-from cudaresolve.compat.links import Library, libraries
+from cudaresolve.compat.links import libraries
 from cudaresolve.resolve.locking import make_lock
 from cudaresolve.resolve.request import Line, Policy, Request
 from cudaresolve.resolve.result import Lock, Pin
 from cudaresolve.workspace import Workspace
 
 
-def missed_in(log: Iterable[str], major: int) -> list[Library]:
-    """The libraries of one CUDA major whose headers or files a failed build did not find."""
-    patterns = data.table("source-builds")["libraries"]["missed"]
-    names: set[str] = set()
-    for line in log:
-        for pattern in patterns:
-            names.update(name.lower() for name in re.findall(pattern, line))
-    # Of cusparse and cusparselt, cusparseLt.h belongs to the one with the longer name.
-    offered = [library for library in libraries() if library.cuda == major and library.wheel]
-    offered.sort(key=lambda library: -len(library.name))
-    missed = {}
-    for name in sorted(names):
-        for library in offered:
-            if name.startswith(library.name):
-                missed[library.name] = library
-                break
-    return list(missed.values())
+def missed_in(log: Iterable[str], major: int) -> list[str]:
+    """The wheels of one CUDA major that hold the headers or libraries that a build did not find."""
+    table = data.table("source-builds")["libraries"]
+    wheels = dict(table["headers"].get(str(major), {}))
+    for library in libraries():
+        if library.cuda == major and library.wheel:
+            wheels[library.name] = library.wheel
+    missed = set()
+    for line, pattern in product(log, table["missed"]):
+        for text in re.findall(pattern, line):
+            # cusparseLt.h starts with cusparse too, and belongs to the one with the longer name.
+            if names := [name for name in wheels if text.lower().startswith(name)]:
+                missed.add(wheels[max(names, key=len)])
+    return sorted(missed)
 
 
 def pins_for(

@@ -51,10 +51,12 @@ class Target:
     def __str__(self) -> str:
         if not self.gpus:
             return f"no GPU; {self.host}"
-        own = {gpu: f" on driver {driver.version}" for gpu, driver in self.newer_drivers}
-        gpus = ", ".join(f"{gpu}{own.get(gpu, '')}" for gpu in self.gpus)
         system = f"; system CUDA {self.system_cuda}" if self.system_cuda else ""
-        return f"{gpus}; {self.driver}; {self.host}{system}"
+        if not self.newer_drivers:
+            gpus = ", ".join(map(str, self.gpus))
+            return f"{gpus}; {self.driver}; {self.host}{system}"
+        machines = " and ".join(f"{gpu} on {self.driver_for(gpu)}" for gpu in self.gpus)
+        return f"{machines}; {self.host}{system}"
 
     def flags(self) -> str:
         """The flags that declare this target, quoted for a shell."""

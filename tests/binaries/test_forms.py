@@ -12,6 +12,7 @@ import lz4.frame
 import pytest
 import zstandard
 
+from cudaresolve.binaries.contents import ContentsReader
 from cudaresolve.binaries.fatbin import MARKER
 from tests.audit.doctor_support import env  # noqa: F401
 from tests.conda.channel import tar
@@ -162,3 +163,23 @@ def test_one_wide_helper_does_not_speak_for_a_hundred_modules(index, lock):
     result = lock("kerns", gpu="T4")
     assert result.code == 1
     assert "in 100 of its 101 modules" in result.err
+
+
+@pytest.mark.parametrize(
+    ("strings", "is_old"),
+    [
+        ([b"numpy.core._multiarray_umath", b"_ARRAY_API"], True),
+        (
+            [b"numpy.core.multiarray", b"numpy.core.multiarray failed to import", b"_ARRAY_API"],
+            True,
+        ),
+        ([b"numpy._core._multiarray_umath", b"numpy.core._multiarray_umath", b"_ARRAY_API"], False),
+        # An old pybind11, as in photoshopapi 0.9.1. NumPy 2 keeps this name for its sake.
+        ([b"numpy.core.multiarray", b"_ARRAY_API"], False),
+    ],
+)
+def test_an_extension_is_for_numpy_1_only_where_numpy_2_refuses_it(strings, is_old):
+    library = binary("plain.so") + b"\0".join(strings) + b"\0"
+    reader = ContentsReader()
+    reader.add("m.so", iter([library]), lambda: iter([library]))
+    assert reader.finish().numpy_1 == is_old

@@ -2,6 +2,8 @@
 
 import io
 import random
+import shutil
+import subprocess
 import zipfile
 from pathlib import Path
 
@@ -111,6 +113,13 @@ def test_chunking_does_not_change_the_facts(seed):
     chance = random.Random(seed)
     data = binary(chance.choice([*LIBRARIES, "windows.dll"]))
     assert read(data, step=chance.choice([1, 3, 7, 8, 9, 61, 4097])).binaries == read(data).binaries
+
+
+@pytest.mark.skipif(not shutil.which("objcopy"), reason="needs objcopy")
+def test_a_file_of_debugging_symbols_holds_nothing(tmp_path):
+    command = ["objcopy", "--only-keep-debug", BINARIES / "torch_cu12.so", tmp_path / "x.debug"]
+    subprocess.run(command, check=True)
+    assert read((tmp_path / "x.debug").read_bytes()).binaries == ()
 
 
 def test_tables_outside_the_windows_cost_one_more_pass(monkeypatch):

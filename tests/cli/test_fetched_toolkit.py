@@ -276,6 +276,23 @@ def test_only_a_package_that_depends_on_nvcc_stops_an_install(index, deepspeed, 
     assert (warned.code, "maybe cannot compile at run time" in warned.err) == (0, True)
 
 
+def test_triton_is_lent_a_compiler_where_the_machine_has_none(
+    index, put, python, doctor, monkeypatch
+):
+    source = b"import os\nCC = os.environ.get('CC')\n"
+    index.add("triton", "3.6.0", {"triton/__init__.py": source}, tag=ANY)
+    require("triton")
+    which = shutil.which
+    monkeypatch.setattr(shutil, "which", lambda n, **k: n not in ("gcc", "clang") and which(n, **k))
+    result = put()
+    assert result.code == 0, result.err
+    lent = python("import triton; print(triton.CC)", PATH="/nowhere")
+    assert "11 4" in subprocess.check_output([lent], text=True)
+    assert python("import triton; print(triton.CC)", PATH="/nowhere", CC="mine") == "mine"
+    assert doctor().code == 0
+    assert (put("--sync").code, doctor().code) == (0, 0)
+
+
 def test_no_index_is_asked_about_the_hook(index, deepspeed, put):
     assert (put().code, put().code) == (0, 0)
     assert not [path for path, _ in index.requests if "cudaresolve" in path]

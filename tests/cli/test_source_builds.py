@@ -58,6 +58,8 @@ def test_a_library_that_does_not_help_is_tried_once(index, put):  # noqa: F811
         ("a.cu:4:10: fatal error: cublas_v2.h: No such file or directory", ["nvidia-cublas-cu12"]),
         ("a.cu:4:10: fatal error: cusparseLt.h: No such file", ["nvidia-cusparselt-cu12"]),
         ("/usr/bin/ld: cannot find -lcurand: No such file", ["nvidia-curand-cu12"]),
+        ("a.cu:102:10: fatal error: nvml.h: No such file", ["nvidia-nvml-dev-cu12"]),
+        ("a.cu:1:10: fatal error: nvtx3/nvToolsExt.h: No such file", ["nvidia-nvtx-cu12"]),
         ("CUDA::cublas", ["nvidia-cublas-cu12"]),
         ("Could NOT find NCCL (missing: NCCL_INCLUDE_DIR NCCL_LIBRARY)", ["nvidia-nccl-cu12"]),
         ("-- Could NOT find NCCL (missing: NCCL_INCLUDE_DIR NCCL_LIBRARY)", []),
@@ -65,7 +67,7 @@ def test_a_library_that_does_not_help_is_tried_once(index, put):  # noqa: F811
     ],
 )
 def test_the_library_that_a_log_misses(line, wheels):
-    assert [library.project for library in missed_in([line], 12)] == wheels
+    assert missed_in([line], 12) == wheels
 
 
 def test_the_users_cmake_flags_come_last_and_make_another_build(index, put, monkeypatch):  # noqa: F811

@@ -13,6 +13,7 @@ from cudaresolve.catalog.database import Database
 from cudaresolve.catalog.updating import validated
 from cudaresolve.compat import links, rules
 from cudaresolve.compat.package import Package
+from cudaresolve.compat.system import system_needs
 from cudaresolve.compat.torch import torch_misfit
 from cudaresolve.compat.verdict import judge
 from cudaresolve.index.files import File
@@ -103,6 +104,16 @@ def test_each_library_row_matches_the_wheel_that_it_names():
     assert checked > 100
 
 
+def test_each_library_that_a_measured_wheel_needs_has_a_debian_package():
+    unknown, checked = set(), 0
+    for project in DATABASE.projects:
+        for package, _ in packages(project).values():
+            needs = system_needs([package], [], target("A100", "580"))
+            unknown |= {(project, need.name) for need in needs if not need.debian}
+            checked += len(needs)
+    assert (unknown, checked > 50) == (set(), True)
+
+
 def test_every_extension_fits_the_torch_that_it_pins():
     """Apart from one release, which its publisher built for another CUDA than its torch."""
     torches, misfits, checked = packages("torch"), [], 0
@@ -145,6 +156,12 @@ def test_a_declared_ptx_floor_is_never_stricter_than_the_bytes():
         ("onnxruntime-gpu 1.23.0", "RTX 5090", "580", False),
         ("catboost 1.2.10", "RTX 5090", "580", True),
         ("faiss-gpu-cu12 1.13.2", "H100", "570", False),
+        ("faiss-gpu 1.6.3", "A100", "570", False),
+        ("faiss-gpu 1.7.2", "A100", "570", False),
+        ("faiss-gpu 1.7.2", "T4", "570", True),
+        ("faiss-gpu 1.15.1", "H100", "570", True),
+        ("xgboost 1.7.6", "H100", "570", True),
+        ("open3d 0.20.0", "RTX 5090", "580", True),
     ],
 )
 def test_verdicts_on_real_wheels(release, gpu, driver, runs):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from cudaresolve.binaries import elf, fatbin, pe
-from cudaresolve.binaries.linkage import NVIDIA_LIBRARY, Linkage, string_at
+from cudaresolve.binaries.linkage import Linkage, string_at
 from cudaresolve.binaries.stream import MAX_TABLE, Cursor, Windows
 from cudaresolve.errors import ArchiveError
 
@@ -46,11 +46,11 @@ class Headers(Windows):
             return elf.is_loadable(self._head) and not elf.is_cubin(self._head)
         return self._head.startswith(pe.MAGIC) and pe.is_loadable(self._head)
 
-    def linkage(self) -> Linkage:
+    def linkage(self, *, symbols: bool = True) -> Linkage:
         """Read what it asks of the loader. A file that cannot be loaded asks nothing."""
         if not self.is_loadable:
             return Linkage()
-        return elf.read(self) if self.is_elf else pe.read(self)
+        return elf.read(self, symbols=symbols) if self.is_elf else pe.read(self)
 
     def _sections(self) -> dict[str, tuple[int, int]]:
         """Each section's offset and size."""
@@ -72,10 +72,6 @@ class Headers(Windows):
         offset, size = sections.get(".nv_fatbin") or sections.get(".nv_fatb") or (0, 0)
         found = fatbin.scan(_SeekingCursor(self, offset, offset + size))
         return (module for module in found if module.entries)
-
-    def names_cuda(self) -> bool:
-        """Whether it links the CUDA runtime, the driver or one of NVIDIA's libraries."""
-        return any(map(NVIDIA_LIBRARY.match, self.linkage().needs))
 
     def has_rpath(self) -> bool:
         """Whether its own folders come before LD_LIBRARY_PATH, as RPATH's do and RUNPATH's not."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from cudaresolve.audit.installed import machine
 from cudaresolve.audit.installed.examination import Examination
 from cudaresolve.audit.installed.findings import rank
 from cudaresolve.audit.installed.survey import Installed
@@ -27,6 +28,7 @@ def findings(case: Examination) -> list[Finding]:
             found += (_finding(Status.FAILS, package, reason) for reason in verdict.problems)
             found += _lesser(package, verdict)
     found += map(_of_shadow, case.shadows)
+    found += machine.findings(case)
     for other in (other for other in case.hidden if other.name in case.involved):
         text = f"{case.distributions[other.name]} hides another install, of {other.version}"
         found.append(
@@ -95,8 +97,8 @@ def _of_wheel(case: Examination, one: Installed, verdict: Verdict) -> Iterator[F
     for reason in () if verdict.problems else verdict.warnings:
         if reason.kind is not Kind.REQUIREMENT or reason.other in case.involved:
             yield _finding(Status.WARNING, package, reason)
-    if package.rules.note and case.target.gpus and not verdict.problems:
-        yield _found(Status.WARNING, "note", package.name, f"{package}: {package.rules.note}")
+    if package.note and case.target.gpus and not verdict.problems:
+        yield _found(Status.WARNING, "note", package.name, f"{package}: {package.note}")
 
 
 def _more(case: Examination, one: Installed, reason: Reason) -> Iterator[str]:

@@ -67,7 +67,9 @@ def tables_agree(binary: Binary, location: Path, package: Package) -> bool:
     except ArchiveError:
         return False
     # Libraries that were linked in statically may keep their modules in other sections.
-    known = Counter({(group.entries, group.stub): group.count for group in binary.modules})
+    known: Counter[object] = Counter()
+    for group in binary.modules:
+        known[group.entries, group.stub] += group.count
     releases = {module.toolkit for module in modules if module.toolkit}
     most = 2 * len(modules) > known.total()
     if most and releases and binary.toolkit and binary.toolkit not in releases:

@@ -26,8 +26,10 @@ from cudaresolve.binaries.contents import (
 )
 from cudaresolve.binaries.facts import Binary, Contents, Exports, checksum
 from cudaresolve.binaries.linkage import NVIDIA_LIBRARY, TORCH_LIBRARY
+from cudaresolve.binaries.natives import ElfFile, summarise
 from cudaresolve.build.loader import files_loaded_by, module_of
 from cudaresolve.catalog import records
+from cudaresolve.catalog.database import FORMAT
 from cudaresolve.compat.links import library_for, served_by
 from cudaresolve.compat.package import Package, matching
 from cudaresolve.compat.rules import is_unread
@@ -109,50 +111,52 @@ class Survey:
             source = text_of(distribution.root / f"{module_of(distribution.name)}.py")
             result.package = replace(package, preloads=files_loaded_by(source))
             return result
-        if not self._strict and self._is_plain(distribution):
+        if not self._strict and is_unread(distribution.name):
             return result
-        states: dict[NativeFile, os.stat_result] = {}
+        libraries, looks_plain = _libraries(distribution)
+        if self._strict or not (looks_plain and self._is_listed_as_plain(distribution)):
+            states = self._check_files(result)
+            if not self._strict:
+                self._recognise(result, states)
+            contents = self._contents(result, states)
+        else:
+            contents = Contents()
+        natives = summarise(libraries, {b.path for b in contents.binaries if b.kernels})
+        result.package = replace(package, contents=replace(contents, natives=natives))
+        return result
+
+    def _is_listed_as_plain(self, distribution: Distribution) -> bool:
+        """Installers do not record the index, so this alone does not show that it is."""
+        plain = self._workspace.catalog.database.plain
+        return distribution.name in plain and not distribution.built_here
+
+    def _check_files(self, result: Installed) -> dict[NativeFile, os.stat_result]:
+        """Note in `result` the files that have changed, and return the state of those there."""
+        distribution, rules = result.distribution, result.package.rules
+        states = {}
         # The rules spell paths as a wheel does, which they cannot for a program in bin/.
-        programs = () if package.rules.curated else distribution.programs
+        programs = () if rules.curated else distribution.programs
         for file in (*distribution.files.values(), *programs):
-            if matching(Binary(file.path), package.rules.unused):
+            if matching(Binary(file.path), rules.unused):
                 continue
             try:
-                states[file] = file.location.stat()
-                if self._differs(file, states[file], distribution):
+                state = file.location.stat()
+                if self._differs(file, state, distribution):
                     result.replaced.append(file.path)
+                states[file] = state
             except FileNotFoundError:
                 if LIBRARY_NAME.search(file.path):
                     result.missing.append(file.path)
             except (OSError, ArchiveError) as error:
-                states.pop(file, None)
                 result.unreadable[file.path] = _cause(error)
-        if not self._strict:
-            self._recognise(result, states)
-        result.package = replace(package, contents=self._contents(result, states))
-        return result
-
-    def _is_plain(self, distribution: Distribution) -> bool:
-        """Installers do not record the index, so a trusted name is checked against headers."""
-        if is_unread(distribution.name):
-            return True
-        if (
-            distribution.name not in self._workspace.catalog.database.plain
-            or distribution.built_here
-        ):
-            return False
-        for file in (f for f in distribution.files.values() if LIBRARY_NAME.search(f.path)):
-            with suppress(ArchiveError), headers.opened(file.location) as opened:
-                if next(opened.modules(), None) or opened.names_cuda():
-                    return False
-        return True
+        return states
 
     def _remembered(
         self, kind: str, file: NativeFile, state: os.stat_result, work: Callable[[], object]
     ) -> Any:
         """The result of `work` on a file, kept until anything about that file changes."""
         identity = (state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
-        key, cache = ascii((__version__, kind, str(file.location))), self._workspace.cache
+        key, cache = ascii((__version__, FORMAT, kind, str(file.location))), self._workspace.cache
         stored = None if self._strict else cache.get("installed", key)
         if not stored or stored[0] != [*identity, file.path]:
             stored = [[*identity, file.path], work()]
@@ -210,40 +214,44 @@ class Survey:
         loose, parts = ContentsReader(), [published]
         for file, state in unread.items():
             try:
-                with file.location.open("rb") as stream:
-                    head = stream.read(4096)
-                is_cubin = head.startswith(elf.MAGIC) and len(head) >= 64 and elf.is_cubin(head)
-                if is_cubin or file.path.endswith(".ptx"):
-                    chunks = LocalArchive(file.location).chunks
-                    loose.add(file.path, iter([head]) if is_cubin else chunks(), chunks)
-                elif may_matter(file.path, head):
-                    parts.append(self._measure(file, state))
-                    fresh += parts[-1].binaries
-                elif file.path in result.replaced and LIBRARY_NAME.search(file.path):
-                    raise ArchiveError("it is not a library")
+                if part := self._read_file(file, state, loose, file.path in result.replaced):
+                    parts.append(part)
+                    fresh += part.binaries
             except IsADirectoryError:
                 continue
             except (OSError, ArchiveError) as error:
                 result.unreadable[file.path] = _cause(error).removeprefix(f"{file.path}: ")
+
         exports = published.exports
-        names = (path.rpartition("/")[2] for path in gone)
-        has_exports = any(TORCH_LIBRARY.match(name) or NVIDIA_LIBRARY.match(name) for name in names)
-        if has_exports or any(binary.imports or binary.calls for binary in fresh):
+        if any(map(_exports_symbols, gone)) or any(b.imports or b.calls for b in fresh):
             fresh, exports = _linked(fresh, kept, result.distribution)
-        owner = result.distribution
-        if not result.published and any(map(is_own_cuda_source, owner.paths)):
-            for path in (
-                p for p in owner.paths if p.endswith(".py") and not p.endswith("setup.py")
-            ):
-                loose.add_script(text_of(owner.root / path).encode())
+        if not result.published:
+            _add_scripts(result.distribution, loose)
         parts.append(loose.finish())
+        binaries = chain(kept, fresh, parts[-1].binaries)
         return Contents(
-            tuple(sorted(chain(kept, fresh, parts[-1].binaries), key=lambda binary: binary.path)),
-            exports,
-            tuple(path for part in parts for path in part.unjudged),
-            any(part.compiles for part in parts),
-            any(part.numpy_1 for part in parts),
+            binaries=tuple(sorted(binaries, key=lambda binary: binary.path)),
+            exports=exports,
+            unjudged=tuple(path for part in parts for path in part.unjudged),
+            compiles=any(part.compiles for part in parts),
+            numpy_1=any(part.numpy_1 for part in parts),
         )
+
+    def _read_file(
+        self, file: NativeFile, state: os.stat_result, loose: ContentsReader, is_replaced: bool
+    ) -> Contents | None:
+        """What one file holds. Cubins and PTX files count together, so those go to `loose`."""
+        with file.location.open("rb") as stream:
+            head = stream.read(4096)
+        is_cubin = head.startswith(elf.MAGIC) and len(head) >= 64 and elf.is_cubin(head)
+        if is_cubin or file.path.endswith(".ptx"):
+            chunks = LocalArchive(file.location).chunks
+            loose.add(file.path, iter([head]) if is_cubin else chunks(), chunks)
+        elif may_matter(file.path, head):
+            return self._measure(file, state)
+        elif is_replaced and LIBRARY_NAME.search(file.path):
+            raise ArchiveError("it is not a library")
+        return None
 
     def _measure(self, file: NativeFile, state: os.stat_result) -> Contents:
         def measure() -> dict[str, Any]:
@@ -255,6 +263,36 @@ class Survey:
         row = self._remembered("contents", file, state, measure)
         symbols = {checksum(symbol): symbol for symbol in row["symbols"]}
         return records.decode(row, symbols.__getitem__, tuple).contents
+
+
+def _libraries(distribution: Distribution) -> tuple[list[ElfFile], bool]:
+    """Its Linux libraries by their headers, and whether no header shows any sign of CUDA."""
+    libraries, looks_plain = [], True
+    for file in distribution.files.values():
+        if not LIBRARY_NAME.search(file.path):
+            continue
+        # A file that is missing or damaged has a finding of its own, where that matters.
+        with suppress(ArchiveError), headers.opened(file.location) as opened:
+            linkage = opened.linkage(symbols=False)
+            if linkage.machine:
+                libraries.append(ElfFile(file.path, opened.size, linkage))
+            if looks_plain:
+                links_cuda = any(map(NVIDIA_LIBRARY.match, linkage.needs))
+                looks_plain = not (links_cuda or next(opened.modules(), None))
+    return libraries, looks_plain
+
+
+def _exports_symbols(path: str) -> bool:
+    name = path.rpartition("/")[2]
+    return bool(TORCH_LIBRARY.match(name) or NVIDIA_LIBRARY.match(name))
+
+
+def _add_scripts(distribution: Distribution, reader: ContentsReader) -> None:
+    """Its Python files show whether it compiles the CUDA source that it holds."""
+    if any(map(is_own_cuda_source, distribution.paths)):
+        for path in distribution.paths:
+            if path.endswith(".py") and not path.endswith("setup.py"):
+                reader.add_script(text_of(distribution.root / path).encode())
 
 
 def _linked(

@@ -17,13 +17,15 @@ from cudaresolve import data
 from cudaresolve.audit.installed import headers
 from cudaresolve.audit.installed.environment import Environment
 from cudaresolve.audit.installed.survey import Installed
-from cudaresolve.binaries.facts import Binary, Contents
+from cudaresolve.binaries.facts import Binary, Contents, Native
 from cudaresolve.binaries.fatbin import tool_release
 from cudaresolve.compat.links import Link, Route, links
 from cudaresolve.compat.package import Package
+from cudaresolve.compat.system import SystemNeed
 from cudaresolve.target.model import Target
 
 LD_CACHE = Path("/etc/ld.so.cache")
+_TRUSTED = [("/usr/lib", "*-linux-gnu/"), ("/usr/lib64", ""), ("/usr/lib", ""), ("/lib64", "")]
 
 
 class Shadow(NamedTuple):
@@ -67,10 +69,11 @@ class SystemLibraries:
         folders = [Path(entry) for entry in entries("PATH" if on_path else "LD_LIBRARY_PATH")]
         if self._environment.is_conda:
             folders += [self._environment.prefix / f for f in ("lib", "bin", "Library/bin")]
-        for binary in one.package.required:
+        askers: list[Binary | Native] = [*one.package.required, *one.package.natives]
+        for binary in askers:
             if name in binary.needs and (location := one.distribution.location_of(binary.path)):
                 with headers.opened(location) as file:
-                    own = file.linkage().runpath
+                    own = file.linkage(symbols=False).runpath
                 origin = str(location.parent)
                 folders += [
                     Path(e.replace("${ORIGIN}", origin).replace("$ORIGIN", origin))
@@ -79,6 +82,21 @@ class SystemLibraries:
                 ]
         found = (folder / name for folder in folders if os.path.isfile(folder / name))
         return next(found, self._system.get(name))
+
+    def finds(self, need: SystemNeed, one: Installed) -> bool:
+        """Whether a library that is not CUDA's is on this machine."""
+        if self._find(need.name, one):
+            return True
+        # One that no system is known to have may be another package's, which loads it first.
+        if not need.debian and need.name in self._library_names:
+            return True
+        # The loader also looks in these, whether or not ldconfig has been run.
+        return any(any(Path(folder).glob(f"{inside}{need.name}")) for folder, inside in _TRUSTED)
+
+    @cached_property
+    def _library_names(self) -> set[str]:
+        paths = (path for one in self._installed for path in one.distribution.files)
+        return {path.rpartition("/")[2] for path in paths}
 
     def _find_tool(self, link: Link, one: Installed) -> Path | None:
         """A program of the system's toolkit, where that is of the package's own CUDA major."""
