@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from cudaresolve.api.jobs import Job, read
+from cudaresolve.api.jobs import Job, Reading, read
 from cudaresolve.api.unchanged import is_current
 from cudaresolve.cli import orders
 from cudaresolve.cli.printing import say, show_json
@@ -29,6 +29,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=list(DEFAULTS), help=by_name)
     add("--all-targets", action="store_true", help="write a lock for each named target")
     add("--check", action="store_true", help="write nothing, and exit 1 if the lock is out of date")
+    saves = "also save every file of the lock in DIR, for a machine with no network"
+    add("--download", metavar="DIR", help=saves)
     add("--json", action="store_true", help="print the summary as JSON on stdout")
 
 
@@ -38,9 +40,16 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--json and -o - would both write to stdout")
     if args.output == STDOUT and args.check:
         raise InputError("--check needs a file to compare with, not -o -")
+    if args.download and args.check:
+        raise InputError("--check writes nothing, so it cannot go with --download")
     jobs = orders.jobs(args)
+    if args.download:
+        from cudaresolve.api.downloading import check_can_download
+
+        check_can_download(jobs[0])
     readings = {number: read(job) for number, job in enumerate(jobs) if not job.is_for_uv}
-    if not args.json and len(readings) == len(jobs) and all(map(is_current, readings.values())):
+    needs_pins = args.json or args.download or len(readings) < len(jobs)
+    if not needs_pins and all(map(is_current, readings.values())):
         say(*(f"{reading.path} is up to date" for reading in readings.values()))
         return 0
     # This takes longer to import than an unchanged lock takes to recognise.
@@ -53,6 +62,8 @@ def run(args: argparse.Namespace) -> int:
         _show_json(jobs, drafts, args.check)
     else:
         _report(jobs, drafts, args.check)
+    if args.download:
+        _download(drafts, readings, args.download)
     return int(args.check and not all(made.is_current for made in drafts))
 
 
@@ -62,6 +73,13 @@ def _write(drafts: Sequence[Draft]) -> None:
     if drafts[0].path == STDOUT:
         sys.stdout.buffer.write(drafts[0].outputs[-1].data)
         sys.stdout.flush()
+
+
+def _download(drafts: Sequence[Draft], readings: Mapping[int, Reading], folder: str) -> None:
+    from cudaresolve.api.downloading import download_lock
+
+    for number, made in enumerate(drafts):
+        say("", *download_lock(made, readings[number], folder, TerminalProgress()).lines())
 
 
 def _show_json(jobs: Sequence[Job], drafts: Sequence[Draft], is_check: bool) -> None:
@@ -91,11 +109,15 @@ def _report(jobs: Sequence[Job], drafts: Sequence[Draft], is_check: bool) -> Non
 
 
 def _verdict(made: Draft) -> list[str]:
+    from cudaresolve.cli import changes
+
     if made.is_current:
         return [f"{made.path} is up to date"]
     same_versions = "the versions stand, but the files, their sources or the options differ"
     reasons = (
-        ["there is no such lock yet"] if made.earlier is None else made.changes or [same_versions]
+        ["there is no such lock yet"]
+        if made.earlier is None
+        else changes.describe(made) or [same_versions]
     )
     return [
         f"error: {made.path} is out of date",

@@ -127,8 +127,8 @@ def test_check_says_what_is_out_of_date_and_writes_nothing(aged, index, relock, 
     assert result.err.splitlines()[:4] == [
         f"error: {output} is out of date",
         "  a 1 -> 3",
-        "  b 1 is removed",
         "  c 1 is added",
+        "  b 1 is removed",
     ]
     assert json.loads(relock("-o", output, "--check", "--json").out)["up_to_date"] is False
 
