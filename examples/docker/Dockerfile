@@ -10,8 +10,10 @@ ENV VIRTUAL_ENV=/opt/venv PATH=/opt/venv/bin:$PATH:/opt/cudaresolve/bin
 
 # target.toml gives the GPU and the driver. Python and glibc are this image's own.
 WORKDIR /app
-COPY requirements.txt target.toml ./
-RUN PIP_NO_CACHE_DIR=1 cudaresolve install requirements.txt --target target.toml
+COPY requirements.txt target.toml system-packages.sh ./
+RUN cudaresolve lock requirements.txt --target target.toml \
+ && sh system-packages.sh requirements.lock \
+ && PIP_NO_CACHE_DIR=1 cudaresolve install requirements.txt --target target.toml
 
 COPY entrypoint.sh app.py ./
 ENTRYPOINT ["sh", "/app/entrypoint.sh"]

@@ -7,10 +7,14 @@ RUN python -m venv /opt/cudaresolve \
  && python -m venv /opt/venv
 ENV VIRTUAL_ENV=/opt/venv PATH=/opt/venv/bin:$PATH:/opt/cudaresolve/bin
 
-# The check takes seconds, and stops the build before the large downloads.
+# Only some locks have a cudaresolve-files folder. A pattern may match nothing, where a name may not.
 WORKDIR /app
-COPY requirements.lock target.toml ./
+COPY requirements.lock target.toml system-packages.sh ./
+COPY cudaresolve-file[s] ./cudaresolve-files/
+
+# The check takes seconds, and stops the build before the large downloads.
 RUN cudaresolve check requirements.lock --target target.toml \
+ && sh system-packages.sh requirements.lock \
  && pip install --no-cache-dir --require-hashes -r requirements.lock
 
 COPY entrypoint.sh app.py ./

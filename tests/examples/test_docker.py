@@ -25,6 +25,8 @@ class Image:
         self.stage = None
         (root / "bin").mkdir(parents=True)
         (root / "bin" / "python").symlink_to(os.path.realpath(sys.executable))
+        (root / "bin" / "apt-get").write_text(f'#!/bin/sh\necho "$@" >> "{root}/apt.log"\n')
+        (root / "bin" / "apt-get").chmod(0o755)
         self.env = os.environ | {"PATH": f"{root}/bin:/usr/bin:/bin"}
         self.env["PIP_DISABLE_PIP_VERSION_CHECK"] = "1"
 
@@ -51,7 +53,7 @@ class Image:
                 *patterns, folder = rest.split()
                 (self.workdir / folder).mkdir(parents=True, exist_ok=True)
                 for pattern in patterns:
-                    shutil.copy(next(Path().glob(pattern)), self.workdir / folder)
+                    self.copy(pattern, self.workdir / folder)
             elif word == "ENV":
                 pairs = rest.replace("$PATH", self.env["PATH"]).split()
                 self.env.update(pair.split("=", 1) for pair in pairs)
@@ -63,6 +65,16 @@ class Image:
             else:
                 assert word == "CMD"
         return None
+
+    def copy(self, pattern, folder):
+        """As in Docker, a folder's contents are copied, and only a pattern may match nothing."""
+        found = list(Path().glob(pattern))
+        assert found or "[" in pattern
+        for source in found:
+            if source.is_dir():
+                shutil.copytree(source, folder, dirs_exist_ok=True)
+            else:
+                shutil.copy(source, folder)
 
     def saved(self, stage):
         return self.root.with_name(f"stage-{stage}")
@@ -126,6 +138,25 @@ def test_a_committed_lock_is_checked_and_installed(image, cli):
     assert cli("lock", "--target", "target.toml").code == 0
     assert image.build("locked.Dockerfile") is None
     assert image.start("L4", "550", VERSION).stdout == "2.7.0\n"
+
+
+def test_a_lock_with_a_loader_is_installed(image, index, cli):
+    index.add("linker", "1", {"linker/__init__.py": b"", "linker/k.so": "links_cudart.so"}, tag=TAG)
+    Path("requirements.txt").write_text("linker\n")
+    assert cli("lock", "--target", "target.toml").code == 0
+    assert image.build("locked.Dockerfile") is None
+    assert image.start("L4", "550", "import _cudaresolve_loader_linker").returncode == 0
+    assert not (image.root / "apt.log").exists()
+
+
+@pytest.mark.parametrize("dockerfile", ["Dockerfile", "locked.Dockerfile"])
+def test_the_locks_system_packages_are_installed(image, index, cli, dockerfile):
+    index.add("triton", "3.6.0", {"triton/__init__.py": b""}, tag=TAG)
+    Path("requirements.txt").write_text("triton\n")
+    assert cli("lock", "--target", "target.toml").code == 0
+    assert image.build(dockerfile) is None
+    asked = (image.root / "apt.log").read_text()
+    assert "install --yes --no-install-recommends gcc libc6-dev\n" in asked
 
 
 def test_a_lock_for_another_driver_stops_the_build(image, cli):
