@@ -42,7 +42,9 @@ def main():
         declared = re.findall(
             r"CUDAAPI (cu\w+)|#define cu\w+ +(?:__CUDA_API_PT\w+\()?(cu\w+)", code
         )
-        for name in {left or right for left, right in declared} - first.keys():
+        # A name with _ptsz or _ptds is the same function for per-thread streams, and has its date.
+        names = {re.sub("_pt(sz|ds)$", "", left or right) for left, right in declared}
+        for name in names - first.keys():
             # Where the wheels skip a release, the type of the function still names its first.
             base, _, revision = name.partition("_v")
             releases = sorted(dated.get(base, ()))

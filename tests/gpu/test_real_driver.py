@@ -1,4 +1,7 @@
-"""Detection and the verdict against this machine's own driver. Run them with `pytest -m gpu`."""
+"""Detection and the verdict against a driver.
+
+`pytest -m gpu` runs them on this machine's own. Every other run takes a recorded H100's answers.
+"""
 
 import struct
 
@@ -15,9 +18,8 @@ from cudaresolve.compat.report import Status
 from cudaresolve.compat.verdict import judge
 from cudaresolve.target.cuda import function_floor
 from tests.gpu.libcuda import DriverError, Libcuda
+from tests.gpu.recorded import RecordedH100
 from tests.support import binary
-
-pytestmark = pytest.mark.gpu
 
 REFUSALS = {
     "CUDA_ERROR_NO_BINARY_FOR_GPU",
@@ -60,8 +62,11 @@ def images():
 
 
 # The fixtures of this scope are made before CUDA_VISIBLE_DEVICES is cleared, and so obey it.
-@pytest.fixture(scope="module")
-def driver():
+@pytest.fixture(scope="module", params=["recorded", pytest.param("real", marks=pytest.mark.gpu)])
+def driver(request):
+    if request.param == "recorded":
+        yield RecordedH100({image: name for name, image, _ in images()})
+        return
     try:
         found = Libcuda()
     except (OSError, DriverError) as error:
@@ -76,7 +81,11 @@ def driver():
 
 @pytest.fixture(scope="module")
 def detected(driver):
-    return make_target(python_version="3.12")
+    if not isinstance(driver, RecordedH100):
+        return make_target(python_version="3.12")
+    with pytest.MonkeyPatch.context() as patch:
+        driver.stand_in_for_nvml(patch)
+        return make_target(python_version="3.12", platform="linux-x86_64")
 
 
 def test_nvml_and_the_driver_describe_one_machine(driver, detected):
@@ -88,6 +97,7 @@ def test_the_driver_has_each_function_from_the_release_on_record(driver, detecte
     text = (data.ROOT / "driver-functions.txt").read_text("utf-8")
     names = [name for line in text.splitlines() if line[:1] != "#" for name in line.split()[1:]]
     promised = [name for name in names if function_floor(name).cuda <= detected.driver.cuda]
+    assert "cuGetProcAddress" in promised
     assert [name for name in promised if not driver.has(name)] == []
 
 
