@@ -1,4 +1,4 @@
-"""The job `doctor` for a pasted log, which needs neither an environment nor the network."""
+"""The job `doctor` for a pasted log, which needs no environment."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from packaging.version import Version
 from cudaresolve.audit.logs import failures as known
 from cudaresolve.audit.logs.facts import LogFacts, read_facts
 from cudaresolve.audit.logs.failures import Failure
+from cudaresolve.audit.logs.names import VERSION_KIND, NameErrors
 from cudaresolve.audit.logs.suspects import Suspect, gpu_packages, suspects
-from cudaresolve.cache import default_cache_dir
-from cudaresolve.catalog.database import active_database
 from cudaresolve.compat.report import Status
 from cudaresolve.settings import Settings
 from cudaresolve.target.declare import Declaration
+from cudaresolve.workspace import Workspace
 
 _DOCTOR = "`cudaresolve doctor` in the environment itself, which judges the installed files"
 
@@ -39,9 +39,8 @@ class LogReading:
     @property
     def steps(self) -> list[str]:
         """What to do next."""
-        return list(dict.fromkeys(step for failure in self.failures for step in failure.next)) or [
-            _DOCTOR
-        ]
+        steps = [step for failure in self.failures for step in failure.next]
+        return list(dict.fromkeys(steps)) or [_DOCTOR]
 
 
 def read_log(
@@ -55,8 +54,22 @@ def read_log(
     text, declared = known.plain(text), declared or Declaration()
     facts = read_facts(text)
     machine = declared.over(facts.machine) if corrects else facts.machine.over(declared)
-    database = active_database((settings and settings.cache_dir) or default_cache_dir())
-    suspected = list(suspects(facts, machine, database))
-    return LogReading(
-        known.failures(text, machine), suspected, machine, facts, gpu_packages(facts, database)
-    )
+    with Workspace(settings or Settings()) as workspace:
+        database = workspace.catalog.database
+        suspected = list(suspects(facts, machine, database))
+        failures = _failures(text, facts, machine, workspace)
+    return LogReading(failures, suspected, machine, facts, gpu_packages(facts, database))
+
+
+def _failures(
+    text: str, facts: LogFacts, machine: Declaration, workspace: Workspace
+) -> list[Failure]:
+    """The known errors. What the releases show of a missing name replaces the general advice."""
+    by_pattern = known.failures(text, machine)
+    others = [failure for failure in by_pattern if failure.kind != VERSION_KIND]
+    errors = NameErrors(facts.packages, known.target_flags(machine), workspace)
+    by_name = list(errors.failures(text, explained={failure.line for failure in others}))
+    if any(failure.kind == VERSION_KIND for failure in by_name):
+        return [*by_name, *others]
+    lines = {failure.line for failure in by_pattern}
+    return [*by_pattern, *(failure for failure in by_name if failure.line not in lines)]

@@ -129,8 +129,7 @@ class Lookup:
         answer = self._through_stars(found, name, thorough, (*trail, module))
         if answer is Answer.HAS:
             return answer
-        is_dunder = name.startswith("__") and name != "__version__"
-        if found.is_open or name in found.doubtful or is_dunder:
+        if found.is_open or name in found.doubtful or name.startswith("__"):
             answer = Answer.UNKNOWN
         # A stub may leave names out, so it can show only that one is there.
         if name in self.namespace(module, ".pyi").names:

@@ -117,7 +117,11 @@ class _Reader:
 
     def _definition(self, node: _Function | ast.ClassDef) -> None:
         self._bind(node.name)
-        if node.name == "__getattr__" and not isinstance(node, ast.ClassDef):
+        if node.name != "__getattr__":
+            return
+        if isinstance(node, ast.ClassDef):  # matplotlib makes each lazy name a property.
+            self._serve(getattr(inner, "name", "") for inner in node.body)
+        else:
             self._getattr = node
 
     def _delete(self, node: ast.Delete, is_certain: bool) -> None:

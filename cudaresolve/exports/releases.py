@@ -125,6 +125,18 @@ class Exports:
             after=newer[forth] if forth < len(newer) else None,
         )
 
+    def latest_gap(self, releases: Sequence[Release], module: str, name: str = "") -> Gap | None:
+        """The gap nearest to the present. None where every release seems to have the name."""
+        newest_first = history(releases)[::-1]
+
+        def lacks(release: Release) -> bool:
+            return self.look(release, module, name, thorough=False) is not Answer.HAS
+
+        place = _first_where(lacks, newest_first)
+        if place == len(newest_first):
+            return None
+        return self.gap(releases, newest_first[place].version, module, name)
+
 
 def _first_where(holds: Callable[[Release], bool], releases: list[Release]) -> int:
     """The place of the first release for which something holds, or else the length of the list.

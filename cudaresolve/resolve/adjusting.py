@@ -176,7 +176,9 @@ class Adjuster(trials.Problem[Step, Outcome]):
         """The movable projects that some failures rest on."""
         demands = (demand for cause in causes for demand in demands_in(cause))
         names = (step.need.name for demand in demands for step in demand.chain())
-        return [name for name in dict.fromkeys(names) if name in self._movable]
+        movable = [name for name in dict.fromkeys(names) if name in self._movable]
+        # A floor alone is seldom what stands in the way.
+        return sorted(movable, key=lambda name: all(map(_is_floor, self._movable[name])))
 
     def _apply(self, step: Step, request: Request) -> Request:
         name, policy = step.name, request.policy
@@ -228,6 +230,10 @@ def line_change(line: Line, version: Version | None) -> Change:
     requirement.specifier = SpecifierSet(f"=={version}" if version else "")
     new = str(requirement) if version else None
     return Change(line.origin, str(line.requirement), new, line.name)
+
+
+def _is_floor(line: Line) -> bool:
+    return all(bound.operator in (">", ">=") for bound in line.requirement.specifier)
 
 
 def _freed(line: Line, name: str) -> Line:

@@ -242,8 +242,10 @@ class Provider:
     def warm(self, needs: Iterable[Need]) -> None:
         """Fetch, in the background, what the search will ask for if these needs go well."""
         for need in needs:
-            if need.adds and not need.only and str(need) not in self._warmed:
-                self._warmed.add(str(need))
+            # All of the user's lines for one project are explored together.
+            key = need.key if need.line else str(need)
+            if need.adds and not need.only and key not in self._warmed:
+                self._warmed.add(key)
                 self.pool.repository.in_background(partial(self._explore, need))
 
     def _explore(self, need: Need) -> None:

@@ -60,21 +60,25 @@ def _takes_lowest(name: str, request: Request) -> bool:
 def _nearest_in_time(newest_first: list[Release], day: str, by_series: bool) -> list[Release]:
     """The release that was current on a day, and then the others by how near in time they are.
 
-    With `by_series`, a series counts as one release. Its last patch is the one that the database
-    knows, which spares the download of a framework.
+    A series that began later counts as one release, whose last patch has its first faults mended.
+    With `by_series` so does the current one, whose last patch is the one that the database knows.
     """
     days = _days(newest_first)
     current = dates.current_on(day, newest_first)
-    wanted = date.fromisoformat(day)
+    began = {}
+    for release in newest_first:
+        if not release.version.is_prerelease:
+            began[release.version.release[:2]] = days[release.version.public]
 
     def distance(release: Release) -> int:
-        version = release.version
+        version, series = release.version, release.version.release[:2]
         if current and version.public == current.version.public:
             return -1
-        if current and by_series and version.release[:2] == current.version.release[:2]:
+        if current and by_series and series == current.version.release[:2]:
             return -1
-        own = days[version.public]
-        return abs((date.fromisoformat(own) - wanted).days) if own else 0
+        is_later = (began.get(series) or day) > day
+        own = began[series] if is_later else days[version.public]
+        return abs((date.fromisoformat(own or day) - date.fromisoformat(day)).days)
 
     return sorted(newest_first, key=distance)
 
@@ -84,9 +88,10 @@ def _days(newest_first: Sequence[Release]) -> dict[str, str | None]:
     days: dict[str, str | None] = {}
     latest = None
     for release in newest_first:
-        if release.day and not release.version.is_prerelease:
+        version = release.version
+        if release.day and not version.is_prerelease:
             latest = min(latest or release.day, release.day)
-        days[release.version.public] = latest
+        days[version.public] = (version.is_prerelease and release.day) or latest
     # A vendor's index lists no days, and may have versions that are newer than any that does.
     newest_known = next(filter(None, days.values()), None)
     return {version: day or newest_known for version, day in days.items()}

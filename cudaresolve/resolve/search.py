@@ -105,9 +105,13 @@ class _Search:
 
     def run(self) -> Answer:
         state = _State({}, {}, {})
+        by_key: dict[str, list[Demand]] = {}
+        for need in self._roots:
+            by_key.setdefault(need.key, []).append(Demand(need))
         try:
-            for need in self._roots:
-                self._add(state, Demand(need))
+            for key, (*earlier, last) in by_key.items():
+                state.demands[key] = tuple(earlier)
+                self._add(state, last)
         except _ConflictError as conflict:
             raise ImpossibleError(conflict.cause, self._provider) from None
         before: dict[str, _State] = {}
@@ -195,8 +199,10 @@ class _Search:
             for pin in state.pins.values():
                 reason = None if pin.extra else overwrites(build.package, pin.build.package)
                 if reason and not _one_stands_in(build.name, pin.build.name):
-                    demands = bringer, state.demands[pin.key][0]
-                    raise _ConflictError(Defect(candidate, reason, demands), [pin])
+                    other = state.demands[pin.key][0]
+                    # No other release of one of NVIDIA's libraries has other paths.
+                    blamed = other.parent if pin.build.package.rules.promised else pin
+                    raise _ConflictError(Defect(candidate, reason, (bringer, other)), [blamed])
         if candidate.extra and build.name in state.pins:
             # Most releases of an extra fail on this, and it needs no metadata.
             self._add(state.copy(), Demand(Need(build.name, only=build), candidate, bringer))

@@ -40,22 +40,35 @@ def rows_for(project, maker):
                 first = None
 
 
+def most_listed(count):
+    return list(providers.rows())[:count]
+
+
+def lines():
+    return [line for line in PATH.read_text("utf-8").splitlines() if not line.startswith("#")]
+
+
+def read_before():
+    return [line.split("\t")[0] for line in lines()]
+
+
 def save(project, rows):
-    lines = PATH.read_text("utf-8").splitlines() if PATH.exists() else []
-    others = [line for line in lines if line[0] != "#" and line.split("\t")[0] != project]
+    others = [line for line in lines() if line.split("\t")[0] != project]
     ordered = sorted([*others, *(rows or [project])], key=lambda line: line.split("\t")[0])
     PATH.write_text(HEADER + "".join(f"{line}\n" for line in ordered), "utf-8")
 
 
 def main():
     parser = argparse.ArgumentParser("python -m tools.import_rules", description=__doc__)
-    parser.add_argument("projects", nargs="*", help="by default, the most listed in modules.txt")
-    parser.add_argument("--top", type=int, default=350, help="how many of those to read")
+    parser.add_argument(
+        "projects", nargs="*", help="by default, the most listed and those read before"
+    )
+    parser.add_argument("--top", type=int, default=300, help="how many of those to read")
     args = parser.parse_args()
     gc.set_threshold(500_000)
     with Workspace(Settings(max_download=1 << 40)) as workspace:
         maker = RuleMaker(workspace)
-        projects = args.projects or list(providers.rows())[: args.top]
+        projects = args.projects or list(dict.fromkeys([*most_listed(args.top), *read_before()]))
         for start in range(0, len(projects), BATCH):
             batch = projects[start : start + BATCH]
             found = in_parallel(lambda project: list(rows_for(project, maker)), batch, THREADS)

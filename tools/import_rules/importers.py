@@ -12,7 +12,7 @@ from cudaresolve.exports.uses import Guard, Use, read_uses
 
 SMALL = 3_000_000
 """An archive up to this size costs less whole than module by module."""
-MAX_MODULES = 1500
+MAX_MODULES = 1000
 
 
 def main_module(project, lookup):

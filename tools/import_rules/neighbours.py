@@ -48,17 +48,7 @@ class Neighbours:
         answers = sampled(releases, lambda one: look(one, module, name, thorough=False))
         if Answer.HAS in answers and Answer.UNKNOWN in answers:
             answers = sampled(releases, lambda one: look(one, module, name))
-        # What cannot be told between two releases that lack the name lacks it too.
-        told = [place for place, answer in enumerate(answers) if answer is not Answer.UNKNOWN]
-        for low, high in pairwise(told):
-            if answers[low] is answers[high] is Answer.LACKS:
-                answers[low:high] = [Answer.LACKS] * (high - low)
-        # A patch release that cannot tell goes with the next one of its series.
-        for place in reversed(range(len(releases) - 1)):
-            series = {one.version.release[:2] for one in releases[place : place + 2]}
-            if answers[place : place + 2] == [Answer.UNKNOWN, Answer.LACKS] and len(series) == 1:
-                answers[place] = Answer.LACKS
-        return answers
+        return _without_doubts(releases, answers)
 
     def first_change(self, project, use):
         """The shortest part of a use that came or went, with the answer for each release."""
@@ -70,6 +60,26 @@ class Neighbours:
                 return
             if Answer.LACKS in answers:
                 yield f"{use.module}.{name}".rstrip("."), answers
+
+
+def _without_doubts(releases, answers):
+    """Take a release that cannot tell to lack the name, unless one that has it is next to it.
+
+    That is, next to its run of such releases. Even then it goes with the rest of its series.
+    """
+    series = [release.version.release[:2] for release in releases]
+    seen = set(zip(series, answers, strict=True))
+    settled, start = list(answers), 0
+    for answer, run in groupby(answers):
+        stop = start + len(list(run))
+        beside = {*answers[max(start - 1, 0) : start], *answers[stop : stop + 1]}
+        for place in range(start, stop) if answer is Answer.UNKNOWN else ():
+            own = series[place]
+            series_lacks = (own, Answer.LACKS) in seen and (own, Answer.HAS) not in seen
+            if beside == {Answer.LACKS} or series_lacks:
+                settled[place] = Answer.LACKS
+        start = stop
+    return settled
 
 
 def ranges(releases, answers):
