@@ -48,7 +48,7 @@ def bounds(
             stated = applicable(metadata, target.host.markers, rules.binding_extra)
             found += (Bound(f"{r.name}{r.specifier}", why) for r in stated if r.specifier)
     for bound in found:
-        requirement = parse_requirement(bound.text)
+        requirement = parse_requirement(bound.text.replace("{version}", package.version.public))
         if applies(requirement.marker, target.host.markers):
             yield requirement, bound
 
