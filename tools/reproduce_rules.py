@@ -3,7 +3,7 @@
 python tools/reproduce_rules.py SCRATCH [PROJECT...]
 
 It needs uv and micromamba, and runs packages' own code, so use a machine that can be thrown away.
-torch and its family come from conda-forge's CPU builds, which are a tenth of the size of the wheels.
+torch and its family come from conda-forge's small CPU builds, where it has them.
 A rule that is in index_data/reproductions.txt already is not run again.
 """
 
@@ -105,18 +105,15 @@ class Trial:
 
     def outcome(self, versions, target):
         """The exit code of the rule's code among these versions, and its error."""
+        python, home = target.host.python_label, self.scratch / f"venv-{self.project}"
         family = {FROM_CONDA[name]: versions[name] for name in FROM_CONDA if name in versions}
-        base = conda_environment(self.scratch, target.host.python_label, family)
-        home = self.scratch / f"venv-{self.project}"
-        run("uv", "venv", "--clear", "--python", base / "bin/python", home)
-        if family:
+        base = family and conda_environment(self.scratch, python, family)
+        interpreter = (base or conda_environment(self.scratch, python, {})) / "bin/python"
+        run("uv", "venv", "--clear", "--python", interpreter, home)
+        if base:
             link_family(base, home)
-        wheels = [
-            f"{name}=={version}"
-            for name, version in versions.items()
-            if name not in FROM_CONDA and not name.startswith(("nvidia-", "cuda-"))
-            if name != "triton" or "triton" in (self.project, self.bound.name)
-        ]
+            versions = {name: v for name, v in versions.items() if not self.comes_with_torch(name)}
+        wheels = [f"{name}=={version}" for name, version in versions.items()]
         code, error = run("uv", "pip", "install", "--no-deps", "--python", home, *wheels)
         if code:
             raise NotShownError(f"cannot install: {error}")
@@ -124,6 +121,11 @@ class Trial:
         found = run(home / "bin/python", "-c", self.row.get("code", f"import {default}"), cwd=home)
         run("rm", "-rf", home)
         return found
+
+    def comes_with_torch(self, name):
+        if name == "triton":
+            return name not in (self.project, self.bound.name)
+        return name in FROM_CONDA or name.startswith(("nvidia-", "cuda-"))
 
     def reproduce(self):
         """Yield the columns of a line for each end of the range."""
@@ -145,16 +147,15 @@ class Trial:
 
 
 def conda_environment(scratch, python, family):
+    """None where conda-forge does not have those releases."""
     specs = [f"{name}={version.major}.{version.minor}.*=cpu*" for name, version in family.items()]
     prefix = scratch / "-".join([python, *specs]).replace(".*=cpu*", "").replace("=", "")
     with open(scratch / "conda.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / "bin/python").exists():
             command = ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge"]
-            code, error = run(*command, f"python={python}", *specs)
-            if code:
-                raise NotShownError(f"conda-forge has no {specs}: {error}")
-    return prefix
+            run(*command, f"python={python}", *specs)
+    return prefix if (prefix / "bin/python").exists() else None
 
 
 def link_family(base, home):

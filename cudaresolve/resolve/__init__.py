@@ -1,1 +1,1 @@
-"""The search for a lock, on resolvelib, and the explanation of its outcome."""
+"""The search for a lock, and the explanation of its outcome."""

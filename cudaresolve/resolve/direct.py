@@ -178,22 +178,24 @@ class Direct:
         if address.startswith("file:") and not local_path(address).exists():
             hint = "as in pip, a path is taken from the working folder"
             raise InputError(f"{local_path(address)} does not exist", hints=[hint])
-        if address.startswith("git+") or (address[:5] == "file:" and local_path(address).is_dir()):
+        is_repository = address.startswith("git+")
+        if is_repository or (address.startswith("file:") and local_path(address).is_dir()):
             if hashes:
                 raise InputError("a folder or a repository has no hash to check")
-            return File(
-                filename, (self._pinned(address) if address[:4] == "git+" else address) + inner
-            )
+            return File(filename, (self._pinned(address) if is_repository else address) + inner)
         if not address.startswith(("http://", "https://", "file:")):
             raise InputError(f"{address.partition(':')[0]}: URLs cannot be locked")
-        file = File(filename, address + inner)
-        if file.is_wheel and not _is_wheel_name(filename):
-            raise InputError(f"{filename} is not a valid name for a wheel")
+        return self._with_hash(File(filename, address + inner), hashes, line)
+
+    def _with_hash(self, file: File, stated: set[str], line: Line) -> File:
+        """An archive with the hash of its bytes, which has to be one of any that are stated."""
+        if file.is_wheel and not _is_wheel_name(file.filename):
+            raise InputError(f"{file.filename} is not a valid name for a wheel")
         if file.is_wheel and self._host.rank(file.tag) is None:
             return file  # The search will say why, with no download.
-        sha256 = self._digest(file, hashes)
-        if hashes and sha256 not in hashes & (line.hashes or hashes):
-            raise InputError(f"{filename} has the sha256 {sha256}, which is not the one given")
+        sha256 = self._digest(file, stated)
+        if stated and sha256 not in stated & (line.hashes or stated):
+            raise InputError(f"{file.filename} has the sha256 {sha256}, which is not the one given")
         return file._replace(sha256=sha256)
 
     def _pinned(self, address: str) -> str:

@@ -11,7 +11,7 @@ from cudaresolve.compat.reasons import Kind, Reason
 from cudaresolve.index.files import Release
 from cudaresolve.resolve.causes import Cause, Clash, Defect, Demand, Exhausted, NoMatch
 from cudaresolve.resolve.model import Build
-from cudaresolve.resolve.pool import Rejected
+from cudaresolve.resolve.pool import Pool, Rejected
 from cudaresolve.resolve.provider import Provider
 from cudaresolve.resolve.request import Line
 from cudaresolve.target.model import Target
@@ -187,50 +187,63 @@ def _no_match(asked: Sequence[Demand], provider: Provider) -> Explanation:
     pool, name = provider.pool, asked[0].need.name
     demands = [*asked, *map(Demand, provider.constraints(name))]
     needs = [demand.need for demand in demands]
-    releases, in_range = pool.releases(name), list(pool.in_range(name, needs))
-    wanted = " and ".join(dict.fromkeys(f"{name}{n.specifier}" for n in needs if n.specifier))
-    if not releases:
-        looked = [f"looked in {url}" for url in pool.repository.searched_for(name)]
-        return Explanation(f"no source has a project named {name}", looked, [], demands)
+    ranges = [f"{name}{need.specifier}" for need in needs if need.specifier]
+    wanted = " and ".join(dict.fromkeys(ranges)) or name
+    in_range = list(pool.in_range(name, needs))
     if not in_range:
-        newest = next((r for r in releases if not r.version.is_prerelease), releases[0])
-        span = f"its releases run from {releases[-1].version} to {newest.version}"
-        return Explanation(f"no release of {name} matches {wanted}", [span], [], demands)
+        headline, details = _no_release(name, wanted, pool)
+        return Explanation(headline, details, [], demands)
     options = list(pool.options(name, needs))
     if not options:
         finals = [release for release in in_range if not release.version.is_prerelease]
         options = [pool.against(release, needs) for release in finals or in_range]
-    each = [
-        rejections(option)
-        if isinstance(option, Rejected)
-        else list(filter(None, (refusal(demand, option) for demand in demands)))
-        for option in options
-    ]
-    # A release that nothing else stands against was passed over for what its listing says.
-    for option, group in zip(options, each, strict=True):
-        obstacle = pool.obstacle(option.release, needs)
-        reason = obstacle.reason if obstacle else Reason(Kind.FILE, "is too old a source to build")
-        group += [] if group else [objection(option.release, reason)]
+    result = _none_fits(wanted, options, demands, pool)
+    result.demands = demands
+    return result
+
+
+def _no_release(name: str, wanted: str, pool: Pool) -> tuple[str, list[str]]:
+    releases = pool.releases(name)
+    if not releases:
+        looked = [f"looked in {url}" for url in pool.repository.searched_for(name)]
+        return f"no source has a project named {name}", looked
+    newest = next((one for one in releases if not one.version.is_prerelease), releases[0])
+    span = f"its releases run from {releases[-1].version} to {newest.version}"
+    return f"no release of {name} matches {wanted}", [span]
+
+
+def _none_fits(
+    wanted: str, options: list[Build | Rejected], demands: list[Demand], pool: Pool
+) -> Explanation:
+    """There are releases in range, and something stands against each of them."""
+    each = [_against(option, demands, pool) for option in options]
     objections = [found for group in each for found in group]
-    # A build that runs by itself and is turned down by a neighbour says most about the failure.
-    passing = [
-        group for option, group in zip(options, each, strict=True) if isinstance(option, Build)
-    ]
-    if passing and len(options) > 1 and passing[0][0].name != name:
-        first, rest = passing[0][0], [group[0] for group in each if group is not passing[0]]
-        return Explanation(
-            str(first), [*first.details, *_grouped(rest)[:3]], [first, *objections], demands
-        )
+    leading = [group[0] for group in each]
     if len(options) == 1:
         first, *rest = objections
-        details = [
-            *first.details,
-            *(f"it also {found.reason.text}" for found in rest if found[:2] == first[:2]),
-        ]
-        return Explanation(str(first), details, objections, demands)
+        also = [f"it also {found.reason.text}" for found in rest if found[:2] == first[:2]]
+        return Explanation(str(first), [*first.details, *also], objections)
+    # A build that runs by itself and is turned down by a neighbour says most about the failure.
+    runs = next((place for place, one in enumerate(options) if isinstance(one, Build)), None)
+    if runs is not None and leading[runs].name != demands[0].need.name:
+        first = leading.pop(runs)
+        details = [*first.details, *_grouped(leading)[:3]]
+        return Explanation(str(first), details, [first, *objections])
     only_files = all(found.reason.kind is Kind.FILE for found in objections)
-    headline = f"no release of {wanted or name} fits {_short(pool.target, only_files)}"
-    return Explanation(headline, _grouped([group[0] for group in each]), objections, demands)
+    headline = f"no release of {wanted} fits {_short(pool.target, only_files)}"
+    return Explanation(headline, _grouped(leading), objections)
+
+
+def _against(option: Build | Rejected, demands: list[Demand], pool: Pool) -> list[Objection]:
+    if isinstance(option, Rejected):
+        return rejections(option)
+    refusals = list(filter(None, (refusal(demand, option) for demand in demands)))
+    if refusals:
+        return refusals
+    # A release that nothing else stands against was passed over for what its listing says.
+    obstacle = pool.obstacle(option.release, [demand.need for demand in demands])
+    reason = obstacle.reason if obstacle else Reason(Kind.FILE, "is too old a source to build")
+    return [objection(option.release, reason)]
 
 
 def _short(target: Target, host_alone: bool) -> str:

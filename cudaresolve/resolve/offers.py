@@ -130,7 +130,7 @@ class Offers:
         """The files of a release that the target could install."""
         if release not in self._selections:
             if release.source.url == PRESENT:
-                return Selection(release.files, release.files, None, False)
+                return Selection(release.files, release.files)
             self._selections[release] = select(release, self.policy, self.host)
         return self._selections[release]
 

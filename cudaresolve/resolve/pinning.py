@@ -119,24 +119,32 @@ def _asker(demand: Demand) -> str:
 
 
 def _held_back(solution: Solution, build: Build) -> Passed | None:
-    """What holds back a GPU package or a line of the user's, or a fact of ours any other pin."""
-    needs = [demand.need for demand in solution.demands(build.name)]
-    is_own = any(demand.need.line for demand in solution.answer.demands[build.name])
-    if any(need.exact and (need.line or not is_own) for need in needs):
-        return None  # It was never a choice.
-    if build.name in solution.request.nearest:
-        return None  # Its newest release was not the aim.
-    is_dated = day_for(build.name, solution.request) is not None
-    is_ours = is_dated or any(need.why and need.specifier for need in needs)
-    if not (is_own or is_ours or build.package.uses_gpu):
+    """The newer release that shows what holds a pin back, where that is worth telling."""
+    grounds = _grounds_to_tell(solution, build)
+    if not grounds:
         return None
-    grounds = {Ground.FAULT, Ground.DATE}
+    newer = (one for one in newer_releases(solution, build.name) if one.ground in grounds)
+    if build.package.uses_gpu and solution.pool.target.newer_drivers:
+        # The newest release may fail on a machine that is not the one to stop the very next.
+        return min(newer, key=lambda passed: passed.version, default=None)
+    return next(newer, None)
+
+
+def _grounds_to_tell(solution: Solution, build: Build) -> set[Ground]:
+    """Of a GPU package or a line of the user's, any. Of another pin, only a choice of ours."""
+    name, request = build.name, solution.request
+    needs = [demand.need for demand in solution.demands(name)]
+    is_own = any(demand.need.line for demand in solution.answer.demands[name])
+    had_no_choice = any(need.exact and (need.line or not is_own) for need in needs)
+    if had_no_choice or name in request.nearest:
+        return set()
+    ours = {Ground.FAULT, Ground.DATE}
     if is_own:
-        grounds |= {Ground.RANGE, Ground.HOST}
-    elif build.package.uses_gpu:
-        grounds.add(Ground.HOST)
-    newer = newer_releases(solution, build.name)
-    return next((passed for passed in newer if passed.ground in grounds), None)
+        return {*ours, Ground.RANGE, Ground.HOST}
+    if build.package.uses_gpu:
+        return {*ours, Ground.HOST}
+    has_our_bound = any(need.why and need.specifier for need in needs)
+    return ours if has_our_bound or day_for(name, request) else set()
 
 
 def _is_ambiguous(build: Build, workspace: Workspace) -> bool:

@@ -139,24 +139,31 @@ class Pool(Offers):
 
     def escapes(self, build: Build) -> tuple[Reason, ...]:
         """Why a build that has nothing against it would still leave the GPU unused."""
-        name, package, size = build.name, build.package, build.file.size
         if build.file.url in self.request.tactics.lost:
             return (Reason(Kind.FILE, "is listed, but its file could not be fetched"),)
-        if not build.file.is_wheel:
-            if name not in self.policy.allow_build and self._is_stub(build):
-                return (STUB,)
-            if name not in self.policy.allow_build and self.needs_nvcc(build):
-                return (self.no_wheel(build.release),)
-            return ()
-        if build.pending and self.wants_gpu(name) and size and size < package.rules.cpu_below:
-            detail = f"at {megabytes(size)}, it is too small to hold its CUDA kernels"
-            return (Reason(Kind.CPU_BUILD, "is a CPU build", (detail,)),)
-        if self.request.tactics.is_hint and self._is_beyond_a_hint(build):
-            return (Reason(Kind.FILE, "was not checked"),)
-        trusted = package.rules.curated or package.cpu_ok or build.pending or package.uses_gpu
-        if name in self._gpu_projects and not trusted and not self.is_fallback(build):
-            return (Reason(Kind.CPU_BUILD, "is a CPU build, unlike its other releases"),)
-        return ()
+        reason = self._against_wheel(build) if build.file.is_wheel else self._against_source(build)
+        return (reason,) if reason else ()
+
+    def _against_source(self, source: Build) -> Reason | None:
+        if source.name in self.policy.allow_build:
+            return None
+        if self._is_stub(source):
+            return STUB
+        return self.no_wheel(source.release) if self.needs_nvcc(source) else None
+
+    def _against_wheel(self, build: Build) -> Reason | None:
+        package, size = build.package, build.file.size
+        if build.pending:
+            if self.wants_gpu(build.name) and size and size < package.rules.cpu_below:
+                detail = f"at {megabytes(size)}, it is too small to hold its CUDA kernels"
+                return Reason(Kind.CPU_BUILD, "is a CPU build", (detail,))
+            if self.request.tactics.is_hint and self._is_beyond_a_hint(build):
+                return Reason(Kind.FILE, "was not checked")
+            return None
+        is_trusted = package.rules.curated or package.cpu_ok or package.uses_gpu
+        if build.name in self._gpu_projects and not (is_trusted or self.is_fallback(build)):
+            return Reason(Kind.CPU_BUILD, "is a CPU build, unlike its other releases")
+        return None
 
     def _is_beyond_a_hint(self, build: Build) -> bool:
         """A hint does not vouch for a GPU package that has not been read."""

@@ -40,15 +40,7 @@ def verify(solution: Solution) -> Report:
 def _unmet(solution: Solution) -> Iterator[str]:
     """What the request asks that the solution does not give. `assess` knows no request."""
     builds, provider = solution.builds, solution.provider
-
-    def required_by(name: str, extra: str) -> list[Requirement]:
-        return (
-            provider.requirements(provider.metadata(builds[name]), extra) if name in builds else []
-        )
-
-    wanted = [root.requirement for root in solution.roots]
-    reached = walk((part for requirement in wanted for part in parts(requirement)), required_by)
-    for requirement in [*wanted, *(r for found in reached.values() for r in found)]:
+    for requirement in _every_requirement(solution):
         build = builds.get(normalize(requirement.name))
         if not build or not requirement.specifier.contains(build.version, prereleases=True):
             yield f"{requirement} is not met"
@@ -57,6 +49,21 @@ def _unmet(solution: Solution) -> Iterator[str]:
             yield f"{build.file.filename} is for another platform"
         if not all(need.allows(build.version) for need in provider.constraints(build.name)):
             yield f"{build} breaks a constraint"
-    for root in (root for root in solution.roots if root.line.hashes and root.name in builds):
-        if builds[root.name].sha256 not in root.line.hashes:
-            yield f"{builds[root.name].file.filename} has none of the hashes at {root.line.origin}"
+    for root in solution.roots:
+        build, hashes = builds.get(root.name), root.line.hashes
+        if build and hashes and build.sha256 not in hashes:
+            yield f"{build.file.filename} has none of the hashes at {root.line.origin}"
+
+
+def _every_requirement(solution: Solution) -> list[Requirement]:
+    """The user's lines, and all that they lead to by the metadata of the chosen files."""
+    builds, provider = solution.builds, solution.provider
+
+    def required_by(name: str, extra: str) -> list[Requirement]:
+        if name not in builds:
+            return []
+        return provider.requirements(provider.metadata(builds[name]), extra)
+
+    wanted = [root.requirement for root in solution.roots]
+    reached = walk((part for requirement in wanted for part in parts(requirement)), required_by)
+    return [*wanted, *(requirement for found in reached.values() for requirement in found)]

@@ -13,11 +13,12 @@ from cudaresolve.compat.reasons import Kind
 from cudaresolve.index.files import Release
 from cudaresolve.index.vendors.registry import variant_of
 from cudaresolve.resolve.causes import Demand
-from cudaresolve.resolve.explain import explain, refusal, rejections
+from cudaresolve.resolve.explain import Objection, explain, refusal, rejections
 from cudaresolve.resolve.model import Build, Candidate, Need
 from cudaresolve.resolve.pool import Pool, Rejected
 from cudaresolve.resolve.ranking import day_for
 from cudaresolve.resolve.solution import Solution
+from cudaresolve.target.model import Target
 
 
 class Ground(Enum):
@@ -106,7 +107,8 @@ def _outside(release: Release, demand: Demand) -> str:
 
 
 def _by_itself(rejected: Rejected, pool: Pool) -> tuple[str, Ground]:
-    text = str(rejections(rejected)[0])
+    found = rejections(rejected)[0]
+    text = f"{found}{_machines_behind(found, pool.target)}"
     if all(file.yanked for file in pool.selection(rejected.release).published):
         return text, Ground.CHOICE
     return text, Ground.FAULT if rejected.build else Ground.HOST
@@ -134,7 +136,22 @@ def _by_rank(build: Build, needs: list[Need], pool: Pool) -> tuple[str, Ground]:
 
 def _setback(solution: Solution, build: Build) -> str | None:
     for extra in ["", *solution.extras(build.name)]:
-        if cause := solution.answer.setbacks.get(Candidate(build, extra)):
-            headline = explain(cause, solution.provider).headline
-            return headline if headline.startswith(f"{build} ") else f"with {build}, {headline}"
+        cause = solution.answer.setbacks.get(Candidate(build, extra))
+        if cause:
+            explanation = explain(cause, solution.provider)
+            text = explanation.headline + _machines_behind(explanation.first, solution.pool.target)
+            return text if text.startswith(f"{build} ") else f"with {build}, {text}"
     return None
+
+
+def _machines_behind(found: Objection | None, target: Target) -> str:
+    """Where the machines have different drivers: those whose driver is too old for something."""
+    floor = found.reason.floor if found and not found.reason.gpu else None
+    if not (floor and target.newer_drivers):
+        return ""
+    text = ""
+    for gpu in target.gpus:
+        driver = target.driver_for(gpu)
+        if not driver.meets(floor, target.host.is_windows):
+            text += f"; {gpu} is on driver {driver.version}"
+    return text

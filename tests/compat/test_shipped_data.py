@@ -59,12 +59,13 @@ def test_each_rule_is_sourced_and_well_formed(row):
 def test_each_rule_about_neighbours_is_sourced_and_well_formed():
     table = data.table("neighbours")
     keys = {"projects", "versions", "limits", "requires", "beside", "published_before", "imports"}
+    keys |= {"code", "tried", "with", "without", "python"}
     for row in [*table["rule"], *table["build"]]:
         assert row.keys() - keys == {"why", "source"}
         assert all(name == normalize(name) for name in row.get("projects", ()))
         SpecifierSet(row.get("versions", ""))
         bounds = [*row.get("limits", ()), *row.get("requires", ())]
-        assert bounds and all(Requirement(text).name for text in bounds)
+        assert bounds and all(Requirement(text.format(version=1)).name for text in bounds)
 
 
 def test_every_other_table_names_its_source():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import assert_snapshot
+from tests.support import HOST, assert_snapshot
 
 EXTENSION = "xformers/_C.so"
 
@@ -213,3 +213,12 @@ def test_a_refusal_leads_with_the_newest_release_and_not_an_unread_one(family, l
     for version in "12":
         family.add("server", version, {"server/k.so": "sm80.so"}, requires=["torch==2.16.0"])
     assert_snapshot("unread-releases", lock("server", driver="550").err)
+
+
+def test_of_several_machines_the_one_that_holds_a_package_back_is_named(index, cli):
+    index.add_torch("2.10.0", 12)
+    index.add_torch("2.11.0", 13)
+    index.add_torch("2.12.0", 12, kernels="sm80.so")
+    machines = ("--gpu", "L4@550", "--gpu", "H100@580")
+    held = cli("lock", "torch", "-o", "-", *machines, *HOST).err.partition("Held back")[2]
+    assert "torch 2.11.0" in held and "L4 (sm_89) is on driver 550" in held

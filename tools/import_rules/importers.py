@@ -36,7 +36,8 @@ def outside_uses(project, lookup, starts, workspace):
     while todo and len(seen) < MAX_MODULES:
         module = todo.pop()
         path = lookup.source_of(module)
-        if module in seen or not path:
+        # Python takes the compiled module where a wheel also holds its source.
+        if module in seen or not path or path.removesuffix(".py") in lookup.modules.compiled:
             continue
         seen.add(module)
         for use in _uses_in(project, lookup, path, workspace):

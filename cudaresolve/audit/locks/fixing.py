@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -42,34 +42,54 @@ def find_fix(
 ) -> Fix | None:
     """Search for the fix. `base` has the user's policy and constraints."""
     pins = {item.pin.name: item for item in located if not served_by(item.pin.name)}
-    versions = {
-        name: item.package.version for name, item in pins.items() if item.package.has_version
-    }
-    # An index's project of the same name is no stand-in for a URL that could not be read.
-    unread = {
-        n
-        for n, item in pins.items()
-        if item.pin.url and not (item.package.metadata or item.package.fault)
-    }
+    versions = {name: x.package.version for name, x in pins.items() if x.package.has_version}
+    unread = {name for name, item in pins.items() if _is_unread_url(item)}
     roots = {name: root for name, root in report.roots.items() if name in pins.keys() - unread}
-    sound = (n for n in pins.keys() - unread if report.verdicts[n].status is not Status.FAILS)
-    elsewhere = {name: r for name in sound if (r := _off_index(pins[name], workspace))}
-    plain = {name: r for name, r in elsewhere.items() if not pins[name].package.uses_gpu}
-    # What the lock already builds from source may stay so.
+    base = _as_it_was_locked(base, pins)
+    readable = [item for name, item in pins.items() if name not in unread]
+    for direct in _ways_to_keep_files(readable, report, workspace):
+        request = replace(base, direct=direct)
+        lock = smallest_fix(versions, roots.values(), report.target, workspace, request)
+        if lock:
+            listed = workspace.repository.releases
+            absent = {name for name in roots if name not in direct and not listed(name)}
+            return _as_fix(lock, located, report, left_out=absent | unread)
+    return None
+
+
+def _is_unread_url(item: Located) -> bool:
+    """An index's project of the same name is no stand-in for a URL that could not be read."""
+    return bool(item.pin.url) and not (item.package.metadata or item.package.fault)
+
+
+def _as_it_was_locked(base: Request, pins: Mapping[str, Located]) -> Request:
+    """What the lock already builds from source, or installs as editable, may stay so."""
     built = {name for name, item in pins.items() if item.package.doubt == TO_BUILD}
     editable = frozenset(name for name, item in pins.items() if item.pin.editable)
-    base = replace(base, editable=editable).with_policy(allow_build=base.policy.allow_build | built)
-    for direct in [elsewhere] if plain == elsewhere else [elsewhere, plain]:
-        request = replace(base, direct=direct)
-        if lock := smallest_fix(versions, roots.values(), report.target, workspace, request):
-            absent = {
-                n for n in roots.keys() - direct.keys() if not workspace.repository.releases(n)
-            }
-            left_out = sorted(absent | unread)
-            moves = (m for m in _moves(located, report, lock) if m.name not in left_out)
-            ordered = sorted(moves, key=lambda m: (m.name not in report.roots, not m.on_gpu))
-            return Fix(lock, tuple(ordered), tuple(left_out))
-    return None
+    return replace(base, editable=editable).with_policy(allow_build=base.policy.allow_build | built)
+
+
+def _ways_to_keep_files(
+    items: Sequence[Located], report: Report, workspace: Workspace
+) -> Iterator[dict[str, Release]]:
+    """First every sound file that no index lists is kept, and then only those without GPU code."""
+    every, plain = {}, {}
+    for item in items:
+        name = item.pin.name
+        release = report.verdicts[name].status is not Status.FAILS and _off_index(item, workspace)
+        if release:
+            every[name] = release
+        if release and not item.package.uses_gpu:
+            plain[name] = release
+    yield every
+    if plain != every:
+        yield plain
+
+
+def _as_fix(lock: Lock, located: Sequence[Located], report: Report, left_out: set[str]) -> Fix:
+    moves = [move for move in _moves(located, report, lock) if move.name not in left_out]
+    moves.sort(key=lambda move: (move.name not in report.roots, not move.on_gpu))
+    return Fix(lock, tuple(moves), tuple(sorted(left_out)))
 
 
 def _off_index(item: Located, workspace: Workspace) -> Release | None:
