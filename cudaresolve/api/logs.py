@@ -10,6 +10,7 @@ from packaging.version import Version
 from cudaresolve.audit.logs import failures as known
 from cudaresolve.audit.logs.facts import LogFacts, read_facts
 from cudaresolve.audit.logs.failures import Failure
+from cudaresolve.audit.logs.libraries import missing_libraries
 from cudaresolve.audit.logs.names import VERSION_KIND, NameErrors
 from cudaresolve.audit.logs.suspects import Suspect, gpu_packages, suspects
 from cudaresolve.compat.report import Status
@@ -68,7 +69,8 @@ def _failures(
     by_pattern = known.failures(text, machine)
     others = [failure for failure in by_pattern if failure.kind != VERSION_KIND]
     errors = NameErrors(facts.packages, known.target_flags(machine), workspace)
-    by_name = list(errors.failures(text, explained={failure.line for failure in others}))
+    explained = {failure.line for failure in others}
+    by_name = [*errors.failures(text, explained), *missing_libraries(text, explained)]
     if any(failure.kind == VERSION_KIND for failure in by_name):
         return [*by_name, *others]
     lines = {failure.line for failure in by_pattern}

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from cudaresolve.errors import InputError
 from cudaresolve.files import as_text, read_toml
+from cudaresolve.paths import path_from
 from cudaresolve.text import is_true
 
 
@@ -162,9 +163,7 @@ def from_table(option: Option, table: dict[str, Any], path: Path, prefix: str = 
     many = option.shape is MANY and isinstance(value, list)
     texts = [as_text(item, where) for item in (value if many else [value])]
     if option.is_path:
-        texts = [
-            t if "://" in t else os.path.relpath(path.parent / os.path.expanduser(t)) for t in texts
-        ]
+        texts = [t if "://" in t else path_from(path.parent / os.path.expanduser(t)) for t in texts]
     return texts if option.shape is MANY else texts[0]
 
 

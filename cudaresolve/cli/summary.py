@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from cudaresolve.formats.build_steps import build_steps
 from cudaresolve.formats.destination import STDOUT
 from cudaresolve.formats.inputs import parse_lines
 from cudaresolve.formats.places import Place
+from cudaresolve.paths import path_from
 from cudaresolve.resolve.result import Lock, Pin
 from cudaresolve.resolve.why import Ground
 from cudaresolve.target import profile
@@ -40,7 +40,7 @@ def summarize(made: Draft, moved: Sequence[str] = ()) -> Iterator[str]:
         for step in build_steps(lock)
         for line in (str(step.pin.package), *(f"  {text}" for text in step.describe()))
     )
-    beside = [os.path.relpath(output.path) for output in made.outputs[:-1]]
+    beside = [path_from(output.path) for output in made.outputs[:-1]]
     needs = system_lines.needs_of(lock)
     yield from sections(
         {

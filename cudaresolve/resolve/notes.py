@@ -34,8 +34,8 @@ def of_report(report: Report) -> Iterator[str]:
         for warning in verdict.warnings:
             advice = "; require it yourself to get one" if warning.kind is Kind.CPU_BUILD else ""
             yield f"{package} {warning.text}{advice}"
-        if package.rules.note and report.target.gpus:
-            yield f"{package}: {package.rules.note}"
+        if package.note and report.target.gpus:
+            yield f"{package}: {package.note}"
         from_system.update(link.file for link in verdict.links if link.route is Route.SYSTEM)
     if from_system:
         files = ", ".join(sorted(from_system))
