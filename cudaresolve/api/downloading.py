@@ -15,6 +15,7 @@ from cudaresolve.api.drafts import Draft
 from cudaresolve.api.jobs import Job, Reading
 from cudaresolve.api.locking import open_workspace
 from cudaresolve.binaries.archive import LocalArchive
+from cudaresolve.build.toolchain.hook import depends_on_nvcc
 from cudaresolve.build.unpacking import download
 from cudaresolve.dependencies import parse_requirement
 from cudaresolve.errors import InputError, UnfinishedError
@@ -183,7 +184,7 @@ def _from_folder(lock: Lock, folder: Path) -> Lock:
 
 
 def _remarks(lock: Lock) -> list[str]:
-    compiled = [pin.name for pin in lock.pins if pin.to_build or pin.package.compiles]
-    if not (compiled and lock.target.gpus):
+    needy = [pin.name for pin in lock.pins if pin.to_build or depends_on_nvcc(pin.package)]
+    if not (needy and lock.target.gpus):
         return []
-    return [f"That machine needs a CUDA toolkit of its own, for {', '.join(compiled)}"]
+    return [f"That machine needs a CUDA toolkit of its own, to compile {', '.join(needy)}"]

@@ -177,19 +177,24 @@ class ContentsReader:
 
     def _gpu_code(self, path: str, found: list[Fatbin], traces: Traces, linkage: Linkage) -> Binary:
         """What a library holds: its fatbins, or failing those its bare or unlinked code."""
-        sections = linkage.fatbin_sections
         loaded = [module for module in found if not _within(module.offset, linkage.unloaded)]
-        if any(m.unreadable or _within(m.offset, sections) for m in loaded if not m.entries):
+        if any(_is_lost(module, linkage) for module in loaded):
             self._unjudged.add(path)
-        if traces.wants_modules:
-            spans = [*sections, *(range(m.offset, m.offset + m.size) for m in found)]
-            if not all(_within(offset, spans) for offset in traces.lto_offsets):
-                self._unjudged.add(path)
-            if bare := [module for module in traces.modules if not _within(module.offset, spans)]:
-                return _binary(path, bare, Form.RAW)
-        modules = [module for module in loaded if module.entries]
-        unlinked = [] if modules else [module for module in found if module.entries]
-        return _binary(path, unlinked, Form.OBJECT) if unlinked else _binary(path, modules)
+        if traces.wants_modules and (bare := self._bare_code(path, found, traces, linkage)):
+            return _binary(path, bare, Form.RAW)
+        if modules := [module for module in loaded if module.entries]:
+            return _binary(path, modules)
+        unlinked = [module for module in found if module.entries]
+        return _binary(path, unlinked, Form.OBJECT if unlinked else Form.LOADED)
+
+    def _bare_code(
+        self, path: str, found: list[Fatbin], traces: Traces, linkage: Linkage
+    ) -> list[Fatbin]:
+        """The cubins and PTX that lie outside every fatbin. LTO IR there cannot be judged."""
+        spans = [*linkage.fatbin_sections, *(range(m.offset, m.offset + m.size) for m in found)]
+        if not all(_within(offset, spans) for offset in traces.lto_offsets):
+            self._unjudged.add(path)
+        return [module for module in traces.modules if not _within(module.offset, spans)]
 
     def _link(self, binary: Binary, linkage: Linkage, named: set[str], *, windows: bool) -> None:
         soname = binary.name.lower() if windows else linkage.soname
@@ -248,6 +253,12 @@ def without_symbols(binary: Binary, is_defined: Callable[[str], bool]) -> Binary
         return frozenset(symbol for symbol in symbols if not is_defined(symbol.partition("@")[0]))
 
     return replace(binary, imports=foreign(binary.imports), calls=foreign(binary.calls))
+
+
+def _is_lost(module: Fatbin, linkage: Linkage) -> bool:
+    """Whether this is real GPU code of which no entry could be read."""
+    is_real = module.unreadable or _within(module.offset, linkage.fatbin_sections)
+    return is_real and not module.entries
 
 
 def _within(offset: int, spans: list[range]) -> bool:

@@ -30,7 +30,7 @@ def loader_for(package: Package, report: Report, lent: Sequence[str] = ()) -> Ge
     """
     links = report.verdicts[package.name].links
     wanted = [link for link in links if link.route is Route.LOADER]
-    borrowed = _borrowed(package, lent)
+    borrowed, quirks = _borrowed(package, lent), package.rules.quirks
     if not (wanted or borrowed or _is_asked_by_old_names(package, report)):
         return None
     name = loader_name(package.name)
@@ -52,9 +52,9 @@ def loader_for(package: Package, report: Report, lent: Sequence[str] = ()) -> Ge
         "LIBRARIES": (*_in_order(wanted, _holders(report.packages.values())), *shims),
         "LENDERS": tuple(sorted({path.partition(".")[0] for path in borrowed.values()})),
         "BORROWED": tuple(stand_ins),
-        "SYSTEM_COPIES": tuple(package.rules.borrows.get("unless", ())),
-        "VARIABLES": tuple(sorted(package.rules.variables.items())),
-        "RENAMED": tuple(sorted(package.rules.renamed.items())),
+        "SYSTEM_COPIES": tuple(quirks.borrows.get("unless", ())),
+        "VARIABLES": tuple(sorted(quirks.variables.items())),
+        "RENAMED": tuple(sorted(quirks.renamed.items())),
     }
     files = start_up_files(module, Path(__file__).with_name("loader_source.py"), tables)
     files |= shims | stand_ins
@@ -64,13 +64,13 @@ def loader_for(package: Package, report: Report, lent: Sequence[str] = ()) -> Ge
 
 def _borrowed(package: Package, lent: Sequence[str]) -> dict[str, str]:
     """Each library by the name that it had before auditwheel put a hash in it."""
-    found = (re.fullmatch(package.rules.borrows["files"], path) for path in sorted(lent))
+    found = (re.fullmatch(package.rules.quirks.borrows["files"], path) for path in sorted(lent))
     return {match[1] + match[2]: match[0] for match in found if match}
 
 
 def _is_asked_by_old_names(package: Package, report: Report) -> bool:
     bounds = (bound for other in report.packages.values() for bound in other.rules.bounds)
-    return any(bound.imports in package.rules.renamed for bound in bounds)
+    return any(bound.imports in package.rules.quirks.renamed for bound in bounds)
 
 
 def _top(binary: Binary) -> str:

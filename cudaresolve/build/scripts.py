@@ -57,9 +57,7 @@ class Script:
             case ast.Attribute(ast.Name("sys"), "argv") | ast.Attribute(ast.Name("os"), "environ"):
                 return []
             case ast.BoolOp(operator, items):
-                values, decisive = list(map(self.value, items)), isinstance(operator, ast.Or)
-                known = [bool(value) for value in values if value is not UNKNOWN]
-                return decisive if decisive in known else UNKNOWN if UNKNOWN in values else known[0]
+                return _combine(operator, list(map(self.value, items)))
             case ast.UnaryOp(ast.Not(), operand):
                 inner = self.value(operand)
                 return UNKNOWN if inner is UNKNOWN else not inner
@@ -135,10 +133,8 @@ class Script:
             if isinstance(node, ast.FunctionDef | ast.ClassDef):
                 found[node.name] += [node, *around]
             if isinstance(node, ast.Import | ast.ImportFrom):
-                module = getattr(node, "module", None) or node.names[0].name
-                if module.partition(".")[0] not in _PLAIN_MODULES:
-                    for alias in node.names:
-                        found[(alias.asname or alias.name).partition(".")[0]].append(node)
+                for name in _names_from_outside(node):
+                    found[name].append(node)
             elif heads := _heads(node):
                 inside = (*around, *heads)
                 for name in {name for head in heads for name in _names_stored(head)}:
@@ -151,8 +147,26 @@ class Script:
         return found
 
 
+def _combine(operator: ast.boolop, values: list[Any]) -> Any:
+    """The truth of `and` or `or`. One known operand can settle it, whatever the others are."""
+    decisive = isinstance(operator, ast.Or)
+    if any(value is not UNKNOWN and bool(value) == decisive for value in values):
+        return decisive
+    if any(value is UNKNOWN for value in values):
+        return UNKNOWN
+    return not decisive
+
+
 def _last_name(node: ast.AST) -> str:
     return getattr(node, "id", None) or getattr(node, "attr", "")
+
+
+def _names_from_outside(node: ast.Import | ast.ImportFrom) -> list[str]:
+    """The names that an import binds, unless its module is known to hold nothing of the machine."""
+    module = getattr(node, "module", None) or node.names[0].name
+    if module.partition(".")[0] in _PLAIN_MODULES:
+        return []
+    return [(alias.asname or alias.name).partition(".")[0] for alias in node.names]
 
 
 def _heads(node: ast.AST) -> list[ast.AST]:

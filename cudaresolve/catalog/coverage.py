@@ -41,6 +41,18 @@ def _series(release: Release) -> tuple[int, ...]:
     return numbers[:2] if any(numbers[:2]) else numbers[:3]
 
 
+def _chosen(newest_first: list[Item], choice: str | int | list[str]) -> list[Item]:
+    """The releases that one value of a group asks for."""
+    if isinstance(choice, int):
+        return newest_first[:choice]
+    if isinstance(choice, list):
+        return [item for item in newest_first if str(item.release.version) in choice]
+    if choice == "series":
+        last = {item.release.version.release[:2]: item for item in reversed(newest_first)}
+        return list(last.values())
+    return newest_first
+
+
 @dataclass
 class Coverage:
     """The coverage table, applied to a repository to choose the files to measure."""
@@ -106,19 +118,12 @@ class Coverage:
                 }.values()
 
     def _group(self, group: Mapping[str, Any], only: Collection[str]) -> Iterator[Item]:
-        for project in (name for name in group["projects"] if not only or name in only):
-            for platform in filter(group.__contains__, PLATFORMS):
+        for project, platform in product(group["projects"], PLATFORMS):
+            if platform in group and (not only or project in only):
                 since = group.get("since", self.table["since"][platform])
                 items = self.available(project, platform)
-                items = [item for item in items if (item.file.uploaded or since) >= since]
-                if group[platform] == "series":
-                    series = {item.release.version.release[:2]: item for item in reversed(items)}
-                    items = list(series.values())
-                elif isinstance(group[platform], list):
-                    items = [i for i in items if str(i.release.version) in group[platform]]
-                elif group[platform] != "every":
-                    items = items[: group[platform]]
-                yield from items
+                recent = [item for item in items if (item.file.uploaded or since) >= since]
+                yield from _chosen(recent, group[platform])
 
     def _pins(self, item: Item, extra: str, platform: str | None = None) -> Iterator[Item]:
         """The newest release that each requirement on a library allows, through metapackages."""

@@ -13,7 +13,7 @@ from cudaresolve.binaries.linkage import TORCH_LIBRARY
 from cudaresolve.catalog.database import Database
 from cudaresolve.compat.labels import Layout, layout, variant_cuda
 from cudaresolve.compat.links import libraries, library_for
-from cudaresolve.compat.package import Package, main_binary, matching
+from cudaresolve.compat.package import Package, main_binary
 from cudaresolve.target import cuda
 from cudaresolve.target.host import platform_of
 from cudaresolve.versions import MajorMinor, dotted
@@ -83,8 +83,7 @@ def _cuda_files(plan: Layout, other: Package | None, major: int, *, windows: boo
     names = set(plan.cuda)
     same: set[str] = set()
     if other and other.contents and other.toolkit:
-        eager = (binary for binary in other.required if not matching(binary, other.rules.lazy))
-        files = other.contents.provides.union(*(binary.needs for binary in eager))
+        files = other.contents.provides.union(*(binary.needs for binary in other.required))
         loaded = {file: row for file in files if (row := library_for(file, other.toolkit[0]))}
         names.update(row.name for row in loaded.values())
         same = set(loaded) if other.toolkit[0] == major else same

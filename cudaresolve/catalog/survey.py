@@ -65,8 +65,8 @@ class ProjectSurvey:
 
     def _is_of_interest(self, name: str) -> bool:
         stated = rules.rules_for(name, None, PLATFORMS[0])
-        is_gpu_project = stated.must_hold or stated.promised or stated.unread or stated.placeholder
-        return bool(is_gpu_project) or name in self.database.projects
+        is_gpu_project = stated.must_hold or stated.promised or stated.placeholder
+        return bool(is_gpu_project) or rules.is_unread(name) or name in self.database.projects
 
     def _sample(self, name: str, items: Sequence[Item]) -> None:
         sample = _sample_of(items)
@@ -110,13 +110,15 @@ class ProjectSurvey:
 
     def _sdists(self, name: str, versions: Collection[str]) -> None:
         """The wanted releases that some Python takes as source, and a newest one with no wheel."""
-        finals = [r for r in self.repository.releases(name) if not r.version.is_prerelease]
-        newest = [r for r in finals[:1] if not any(file.is_wheel for file in r.files)]
-        wanted = [r for r in self.repository.releases(name) if f"{r.version}:source" in versions]
-        for release in dict.fromkeys([*newest, *wanted]):
-            for file in (f for f in release.files if not f.is_wheel and f.sha256):
-                if not self.database.source(name, file.sha256 or ""):
-                    self.database.set_source(name, file.sha256 or "", self._read(release, file))
+        releases = self.repository.releases(name)
+        wanted = [release for release in releases if f"{release.version}:source" in versions]
+        newest = next((r for r in releases if not r.version.is_prerelease), None)
+        if newest and not any(file.is_wheel for file in newest.files):
+            wanted.insert(0, newest)
+        for release in wanted:
+            for file in release.files:
+                if file.sha256 and not (file.is_wheel or self.database.source(name, file.sha256)):
+                    self.database.set_source(name, file.sha256, self._read(release, file))
 
     def _read(self, release: Release, file: File) -> ShippedSource:
         info = self.sources.info(file)

@@ -72,6 +72,18 @@ def assess(packages: PackageSet, target: Target) -> Report:
     return _Assessment(packages, target).report()
 
 
+def _suppliers(packages: Sequence[Package]) -> dict[str, Package]:
+    """The wheel that holds each CUDA library for others to use. NVIDIA's own come last, and win."""
+    suppliers = {}
+    for package in sorted(packages, key=lambda package: package.rules.promised):
+        if package.is_managed or not package.contents:
+            continue
+        for file in package.contents.provides:
+            if package.rules.promised or any(k.project == package.name for k in holders(file)):
+                suppliers[file] = package
+    return suppliers
+
+
 class _Assessment:
     """One run of `assess`, with what it has worked out about the set as a whole."""
 
@@ -81,22 +93,19 @@ class _Assessment:
         self.by_name = {package.name: package for package in members.packages}
         self.graph = Graph(self.by_name, target, members.supplied)
         self.roots = self.graph.roots(members.requested)
-        # Libraries are often left behind, or were locked for a package that is gone.
-        spare = {name for name in self.roots if self.by_name[name].rules.promised}
-        spare = set() if spare == self.roots else spare
-        spare |= {package.name for package in members.packages if package.is_managed}
-        self.requested = {*members.requested, *(self.roots - spare)}
+        self.requested = {*members.requested, *(self.roots - self._spare())}
         self.supplied = set(members.supplied)
         self.added: set[str] = set()
         if members.closure is Closure.COMPLETED:
             self.added = {name for owner in self.by_name for name in self.graph.missing(owner)}
-        self.suppliers = {
-            file: package
-            for package in sorted(members.packages, key=lambda package: package.rules.promised)
-            if package.contents and not package.is_managed
-            for file in package.contents.provides
-            if package.rules.promised or any(k.project == package.name for k in holders(file))
-        }
+        self.suppliers = _suppliers(members.packages)
+
+    def _spare(self) -> set[str]:
+        """The packages that are not the user's choice, even where nothing requires them."""
+        managed = {package.name for package in self.members.packages if package.is_managed}
+        # NVIDIA's libraries are often left behind, or were locked for a package that is gone.
+        libraries = {name for name in self.roots if self.by_name[name].rules.promised}
+        return managed if libraries == self.roots else managed | libraries
 
     def report(self) -> Report:
         """Judge every package of the set."""
@@ -268,10 +277,17 @@ class _Assessment:
 
     def _requirements(self, package: Package) -> Iterator[tuple[Reason, bool]]:
         """What a package's metadata and rules ask of the others, and whether each lack is fatal."""
-        members, name = self.members, package.name
-        enforced = members.closure in (Closure.CHECKED, Closure.COMPLETED)
         if package.is_managed:
             return
+        yield from self._stated_requirements(package)
+        yield from self._known_bounds(package)
+        if reason := self._without_gpu_build(package):
+            yield reason, package.name in self.requested
+
+    def _stated_requirements(self, package: Package) -> Iterator[tuple[Reason, bool]]:
+        """What an installer would object to. That is fatal only where one is still to run."""
+        members, name = self.members, package.name
+        enforced = members.closure in (Closure.CHECKED, Closure.COMPLETED)
         python = self.target.host.markers["python_full_version"]
         needed = package.metadata.requires_python if package.metadata else None
         if not allows_python(needed, python, caps=False):
@@ -286,19 +302,20 @@ class _Assessment:
             if other and other.name not in members.overridden:
                 text = f"requires {other.name}{requirement.specifier}, and not {other.version}"
                 yield Reason(Kind.REQUIREMENT, text, other=other.name), enforced
+
+    def _known_bounds(self, package: Package) -> Iterator[tuple[Reason, bool]]:
+        """What it needs of its neighbours and does not say."""
         for requirement, bound in bounds(package, package.metadata, self.target):
             neighbour = self.graph.find(requirement)
             if not neighbour and self._calls_for(bound, requirement):
                 text = f"needs {requirement.name} beside {bound.beside}, and does not say so"
                 yield Reason(Kind.NEIGHBOUR, text, (bound.why,), wheel=bound.text), False
-            if not neighbour or neighbour.name in members.overridden:
+            if not neighbour or neighbour.name in self.members.overridden:
                 continue
-            if bound.imports in neighbour.rules.renamed and self._has_loader(neighbour):
+            if bound.imports in neighbour.rules.quirks.renamed and self._has_loader(neighbour):
                 continue
             if reason := broken_bound(requirement, bound, neighbour):
-                yield reason, not (bound.optional and members.newest)
-        if reason := self._without_gpu_build(package):
-            yield reason, name in self.requested
+                yield reason, not (bound.optional and self.members.newest)
 
     def _calls_for(self, bound: Bound, requirement: Requirement) -> bool:
         """Whether the third package that makes a conditional requirement hold is there."""
@@ -312,19 +329,17 @@ class _Assessment:
         builds, metadata = package.rules.gpu_builds, package.metadata
         if not (builds and metadata and self.target.gpus) or package.cpu_ok or package.doubt:
             return None
-        extras = filter(is_gpu_extra, metadata.extras)
-        added = {normalize(r.name) for e in extras for r in self.graph.added_by(package.name, e)}
-        here = [self.by_name[name] for name in added & self.by_name.keys() - {package.name}]
-        on_gpu = any(
-            other.uses_gpu or (other.rules.curated and not other.contents) for other in here
-        )
-        if (
-            package.uses_gpu
-            or on_gpu
-            or added & self.supplied
-            or self.graph.gpu_extra(package.name)
-        ):
+        if package.uses_gpu or self.graph.gpu_extra(package.name):
             return None
+        added = set()
+        for extra in filter(is_gpu_extra, metadata.extras):
+            added |= {normalize(r.name) for r in self.graph.added_by(package.name, extra)}
+        if added & self.supplied:
+            return None
+        for name in added & self.by_name.keys() - {package.name}:
+            other = self.by_name[name]
+            if other.uses_gpu or (other.rules.curated and not other.contents):
+                return None
         detail = f"that takes {' or '.join(builds)}"
         return Reason(Kind.CPU_BUILD, "is here without a GPU build", (detail,))
 

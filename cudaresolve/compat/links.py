@@ -128,37 +128,54 @@ def _links(
     if not package.contents or package.is_managed:
         return []
     major = extra.toolkit[0] if extra and extra.toolkit else package.cuda and package.cuda[0]
-    binaries = [*package.required, *filter(None, [extra])]
-    beside_torch = extends_torch(package)
-
-    def route(library: Library, askers: list[Binary]) -> Route:
-        if library.cuda == system:
-            return Route.SYSTEM
-        # Once one binary has loaded a library, the others in the process get that copy.
-        on_runpath = any(library.folder in binary.search for binary in askers)
-        if library.wheel and (package.rules.finds_wheels or on_runpath or library.is_tool):
-            return Route.WHEEL
-        if beside_torch:
-            return Route.TORCH
-        return Route.LOADER if library.wheel else Route.NONE
-
+    binaries = [*package.required, extra] if extra else package.required
     found = {}
     for file in dict.fromkeys(file for binary in binaries for file in binary.needs):
         if library := library_for(file, major):
             askers = [binary for binary in binaries if file in binary.needs]
-            found[file] = Link(file, library, route(library, askers), False)
-    opener = [package.rules.opener] if package.rules.opener else []
-    for library, alias in _opened(package, major) if has_gpu and not package.cpu_ok else ():
-        for file in [f for f in library.files if f.endswith(".dll") == windows][:1]:
-            askers = [
-                b for b in binaries if {file, alias} & {*b.needs, *b.opens} or matching(b, opener)
-            ]
-            # NVIDIA's wheels have no file under the bare name, so only a loader can supply it.
-            way = Route.LOADER if alias and library.cuda != system else route(library, askers)
-            found[file] = Link(
-                file, library, way if library.wheel or not alias else Route.NONE, True, alias
-            )
+            found[file] = Link(file, library, _route(package, library, askers, system), False)
+    if has_gpu and not package.cpu_ok:
+        for library, alias in _opened(package, major):
+            files = [file for file in library.files if file.endswith(".dll") == windows]
+            if files:
+                route = _route_to_opened(package, binaries, library, files[0], alias, system)
+                found[files[0]] = Link(files[0], library, route, True, alias)
     return [link for link in found.values() if link.file not in package.contents.provides]
+
+
+def _route(package: Package, library: Library, askers: list[Binary], system: int | None) -> Route:
+    """How a package gets a library that these of its binaries ask for by its full name."""
+    if library.cuda == system:
+        return Route.SYSTEM
+    # Once one binary has loaded a library, the others in the process get that copy.
+    on_runpath = any(library.folder in binary.search for binary in askers)
+    if library.wheel and (package.rules.finds_wheels or on_runpath or library.is_tool):
+        return Route.WHEEL
+    if extends_torch(package):
+        return Route.TORCH
+    return Route.LOADER if library.wheel else Route.NONE
+
+
+def _route_to_opened(
+    package: Package,
+    binaries: list[Binary],
+    library: Library,
+    file: str,
+    alias: str | None,
+    system: int | None,
+) -> Route:
+    """The same for one that it opens as it runs, by the name `alias` if that is given."""
+    if alias and not library.wheel:
+        return Route.NONE
+    if alias and library.cuda != system:
+        return Route.LOADER  # NVIDIA's wheels have no file under the bare name.
+    opener = package.rules.quirks.opener
+    askers = []
+    for binary in binaries:
+        names_it = not {file, alias}.isdisjoint([*binary.needs, *binary.opens])
+        if names_it or (opener and matching(binary, [opener])):
+            askers.append(binary)
+    return _route(package, library, askers, system)
 
 
 def _opened(package: Package, major: int | None) -> Iterator[tuple[Library, str | None]]:
@@ -166,14 +183,17 @@ def _opened(package: Package, major: int | None) -> Iterator[tuple[Library, str 
     names = {name for binary in package.required if binary.kernels for name in binary.opens}
     core = data.table("libraries")["opened"]["core"]
     seen = set()
-    for library in (library for library in libraries() if library.cuda == major):
+    for library in libraries():
+        if library.cuda != major:
+            continue
         bare = library.files[0].partition(".so")[0] + ".so"
         is_named = not names.isdisjoint(library.files)
-        alias = bare if bare in names and not is_named and not package.rules.finds_wheels else None
+        is_aliased = bare in names and not (is_named or package.rules.finds_wheels)
         if package.rules.curated:
-            wanted = library.name in package.rules.loads
+            is_wanted = library.name in package.rules.loads
         else:
-            wanted = library.name in core and (is_named or bool(alias and bare not in seen))
-        if wanted:
+            # Two majors of cuDNN share a bare name, and only the first is taken for it.
+            is_wanted = library.name in core and (is_named or (is_aliased and bare not in seen))
+        if is_wanted:
             seen.add(bare)
-            yield library, alias
+            yield library, bare if is_aliased else None

@@ -29,8 +29,6 @@ def bounds(
 ) -> Iterator[tuple[Requirement, Bound]]:
     """Yield each bound that a package is known to need on this target."""
     rules, found = package.rules, list(package.rules.bounds)
-    why = "it checks that the two have one version"
-    found += (Bound(f"{name}=={package.version.public}", why) for name in rules.same_version)
     if (
         metadata
         and package.contents
@@ -42,10 +40,10 @@ def bounds(
         if row.kind != "prefers":
             why = f"it imports {row.name}"
             found.append(Bound(row.requirement, why, adds=row.kind == "requires", optional=True))
-    if metadata and rules.binding_extra and target.gpus and not package.cpu_ok:
-        why = f"its {rules.binding_extra} extra says so"
+    if metadata and rules.quirks.binding_extra and target.gpus and not package.cpu_ok:
+        why = f"its {rules.quirks.binding_extra} extra says so"
         with suppress(ValueError):
-            stated = applicable(metadata, target.host.markers, rules.binding_extra)
+            stated = applicable(metadata, target.host.markers, rules.quirks.binding_extra)
             found += (Bound(f"{r.name}{r.specifier}", why) for r in stated if r.specifier)
     for bound in found:
         requirement = parse_requirement(bound.text.replace("{version}", package.version.public))

@@ -39,6 +39,20 @@ def main_binary(binaries: Iterable[Binary]) -> Binary | None:
     return max((binary for binary in binaries if binary.kernels), key=size, default=None)
 
 
+def _signs_of_cuda(binary: Binary) -> list[MajorMinor]:
+    """The releases that the runtime which it links, and its own GPU code, point to."""
+    signs = []
+    for name in binary.needs:
+        if found := _RUNTIME.fullmatch(name):
+            signs.append((int(found[1] or found[3]), int(found[2] or found[4] or 0)))
+    isas = [code.isa for group in binary.kernels for code in group.entries if code.isa]
+    if binary.kernels and binary.toolkit:
+        signs.append(binary.toolkit)
+    elif isas:
+        signs.append((isa_floor(max(isas)).cuda[0], 0))
+    return signs
+
+
 @dataclass(frozen=True, eq=False)
 class Package:
     """One release as it is, or would be, installed."""
@@ -136,7 +150,7 @@ class Package:
     @cached_property
     def alternatives(self) -> dict[MajorMinor, Binary]:
         """The binaries of which it loads just one, by the CUDA release that each is for."""
-        pattern = self.rules.alternatives
+        pattern = self.rules.quirks.alternatives
         found = ((re.fullmatch(pattern, b.name), b) for b in self._used) if pattern else ()
         return {(int(m[1]), int(m[2])): binary for m, binary in found if m}
 
@@ -204,12 +218,7 @@ class Package:
         if signs and self.rules.promised:
             return max(signs)
         for binary in self.required:
-            runtimes = filter(None, map(_RUNTIME.fullmatch, binary.needs))
-            signs += [(int(m[1] or m[3]), int(m[2] or m[4] or 0)) for m in runtimes]
-            if binary.kernels and binary.toolkit:
-                signs.append(binary.toolkit)
-            elif isas := [code.isa for g in binary.kernels for code in g.entries if code.isa]:
-                signs.append((isa_floor(max(isas)).cuda[0], 0))
+            signs += _signs_of_cuda(binary)
         return max(signs, default=None)
 
     @cached_property

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any, NamedTuple
@@ -35,51 +35,78 @@ class Bound(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Quirks:
+    """Ways of behaving that one project each is known for. Any other has the defaults."""
+
+    alternatives: str | None = None
+    """bitsandbytes has a library for each CUDA release, and loads that of torch's."""
+    alternatives_fall_back: bool = False
+    same_cuda_minor: bool = False
+    """torchaudio refuses a torch of another minor CUDA version."""
+    faults: Mapping[str, str] = field(default_factory=dict)
+    """xformers picks the wrong kernels on some GPUs."""
+    ptx_only: Mapping[str, str] = field(default_factory=dict)
+    """vLLM's wheels are large, so a driver that they are known to refuse saves reading them."""
+    binding_extra: str | None = None
+    """JAX's plugin checks the versions in an extra, whether or not that was asked for."""
+    lacks_extras: tuple[str, ...] = ()
+    """Old releases of JAX have no extra for CUDA."""
+    opener: str | None = None
+    """TensorFlow opens CUDA's libraries by the search path of one of its own."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Old releases of TensorFlow take libdevice's folder from a variable alone."""
+    cpu_builds_work: bool = False
+    """torchcodec's CPU builds are meant for use beside a GPU."""
+    borrows: Mapping[str, Any] = field(default_factory=dict)
+    """torchcodec can use the FFmpeg in PyAV's wheel."""
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """torchvision renamed a module that others still import."""
+
+
+@dataclass(frozen=True)
 class Rules:
     """Every row that applies to one release, merged. docs/data.md explains each key."""
 
     curated: bool = False
+
+    # Which of its code counts.
     must_hold: str | None = None
     cpu_below: int = 0
-    cpu_builds_work: bool = False
+    placeholder: bool = False
     feature: str | None = None
     optional: Mapping[str, str] = field(default_factory=dict)
     unused: tuple[str, ...] = ()
-    unread: bool = False
-    lazy: tuple[str, ...] = ()
-    alternatives: str | None = None
-    alternatives_fall_back: bool = False
     per_gpu: tuple[str, ...] = ()
+    builds_without_cuda: bool = False
+    compiles: bool | None = None
+
+    # GPUs and drivers.
     min_arch: int = 0
     max_arch: int | None = None
-    ptx_only: Mapping[str, str] = field(default_factory=dict)
-    faults: Mapping[str, str] = field(default_factory=dict)
     promised: bool = False
     cuda: int | str | None = None
     compiler: bool = False
     compilers: Mapping[str, int] = field(default_factory=dict)
+
+    # CUDA's libraries, and other packages.
     loads: tuple[str, ...] = ()
     finds_wheels: bool = False
     relies_on: tuple[str, ...] = ()
     bounds: tuple[Bound, ...] = ()
-    binding_extra: str | None = None
-    same_version: tuple[str, ...] = ()
-    same_cuda_minor: bool = False
     twin: str | None = None
-    ancient: bool = False
-    gpu_builds: tuple[str, ...] = ()
-    lacks_extras: tuple[str, ...] = ()
-    borrows: Mapping[str, Any] = field(default_factory=dict)
-    renamed: Mapping[str, str] = field(default_factory=dict)
-    note: str | None = None
-    advice: str | None = None
-    placeholder: bool = False
     torch_family: bool = False
     extension: bool = False
-    opener: str | None = None
-    variables: Mapping[str, str] = field(default_factory=dict)
-    builds_without_cuda: bool = False
-    compiles: bool | None = None
+
+    # Choosing and telling.
+    ancient: bool = False
+    gpu_builds: tuple[str, ...] = ()
+    note: str | None = None
+    advice: str | None = None
+
+    quirks: Quirks = Quirks()
+
+
+_QUIRKS = {quirk.name for quirk in fields(Quirks)}
 
 
 def _table() -> dict[str, Any]:
@@ -135,21 +162,35 @@ def _specifier(text: str) -> SpecifierSet:
 @cache
 def rules_for(project: str, version: Version | None, platform: str) -> Rules:
     """The rules for one release. With no version, only those that hold for every version."""
-    merged: dict[str, Any] = {"curated": is_curated(project)}
+    values: dict[str, Any] = {}
     bounds = []
-    for row in (row for row in _rows(project) if holds_for(row, version, platform)):
-        bounds += _bounds(row, optional=False)
-        for key in row.keys() - _ROW_KEYS:
-            value = row[key]
-            if isinstance(value, list):
-                value = (*merged.get(key, ()), *value)
-            elif isinstance(value, dict):
-                value = {**merged.get(key, {}), **value}
-            merged[key] = value
-    for row in _neighbour_rows().get(project, ()) if version else ():
+    for row in _rows(project):
         if holds_for(row, version, platform):
-            bounds += _bounds(row, optional=True)
-    return Rules(**merged, bounds=tuple(bounds))
+            bounds += _bounds(row, optional=False)
+            _merge(row, values)
+    if version:
+        for row in _neighbour_rows().get(project, ()):
+            if holds_for(row, version, platform):
+                bounds += _bounds(row, optional=True)
+    for name in values.pop("same_version", ()):
+        if version:
+            bounds.append(
+                Bound(f"{name}=={version.public}", "it checks that the two have one version")
+            )
+    values.pop("unread", None)  # That is about the project as a whole.
+    quirks = Quirks(**{key: values.pop(key) for key in _QUIRKS & values.keys()})
+    return Rules(**values, curated=is_curated(project), bounds=tuple(bounds), quirks=quirks)
+
+
+def _merge(row: Mapping[str, Any], values: dict[str, Any]) -> None:
+    """Lists and tables add up, and any other value replaces an earlier row's."""
+    for key in row.keys() - _ROW_KEYS:
+        if isinstance(row[key], list):
+            values[key] = (*values.get(key, ()), *row[key])
+        elif isinstance(row[key], dict):
+            values[key] = {**values.get(key, {}), **row[key]}
+        else:
+            values[key] = row[key]
 
 
 def is_unread(project: str) -> bool:

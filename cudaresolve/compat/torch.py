@@ -9,7 +9,7 @@ from cudaresolve.binaries.facts import Binary, Contents, Exports
 from cudaresolve.binaries.linkage import TORCH_LIBRARY
 from cudaresolve.compat.labels import Tag, layout, variant_name
 from cudaresolve.compat.links import extends_torch
-from cudaresolve.compat.package import Package, matching
+from cudaresolve.compat.package import Package
 from cudaresolve.compat.reasons import Kind, Reason
 from cudaresolve.compat.verdict import binary_problems
 from cudaresolve.dependencies import reach
@@ -20,7 +20,7 @@ from cudaresolve.versions import MajorMinor, dotted
 
 def chosen_alternative(package: Package, cuda: MajorMinor | None) -> Binary | None:
     """The one of its libraries that a package loads beside a torch built with this CUDA."""
-    if not cuda or cuda in package.alternatives or not package.rules.alternatives_fall_back:
+    if not cuda or cuda in package.alternatives or not package.rules.quirks.alternatives_fall_back:
         return package.alternatives.get(cuda) if cuda else None
     same_major = sorted(release for release in package.alternatives if release[0] == cuda[0])
     nearest = [release for release in same_major if release < cuda][-1:] or same_major[:1]
@@ -87,7 +87,7 @@ def _cuda_misfit(extension: Package, torch: Package, target: Target) -> Reason |
         for problem in binary_problems(extension, chosen, target):
             return replace(problem, details=(*problem.details, f"it loads that one beside {torch}"))
     if (own := extension.toolkit or extension.cuda) and theirs:
-        width = 2 if extension.rules.same_cuda_minor and extension.toolkit else 1
+        width = 2 if extension.rules.quirks.same_cuda_minor and extension.toolkit else 1
         if own[:width] != theirs[:width]:
             ours, other = dotted(own[:width]), dotted(theirs[:width])
             return Reason(Kind.TORCH, f"is built for CUDA {ours}, but {torch} for CUDA {other}")
@@ -120,8 +120,7 @@ def loaded_by(torch: Package, suppliers: Mapping[str, Package]) -> set[str]:
         binaries = owner.contents.binaries if owner and owner.contents else ()
         return [name for b in binaries if file in (b.name, b.soname) for name in b.needs]
 
-    eager = [binary for binary in torch.required if not matching(binary, torch.rules.lazy)]
-    return set(reach((name for b in eager for name in (b.name, b.soname) if name), linked))
+    return set(reach((name for b in torch.required for name in (b.name, b.soname) if name), linked))
 
 
 def sum_of(parts: Sequence[Package]) -> Package | None:

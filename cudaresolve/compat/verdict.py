@@ -227,13 +227,13 @@ def _gpu_rules(package: Package, gpu: Gpu, target: Target) -> Iterator[Reason]:
         text = f"supports nothing newer than sm_{rules.max_arch}, so it does not run on {gpu}"
         yield Reason(Kind.GPU_RULE, text, gpu=gpu)
     if not package.contents:  # These rows only spare a download. Once it is read, its bytes tell.
-        for first, isa in rules.ptx_only.items():
+        for first, isa in rules.quirks.ptx_only.items():
             floor = cuda.isa_floor(major_minor(isa))
             is_met = target.driver_for(gpu).meets(floor, target.host.is_windows)
             if gpu.arch >= int(first.removeprefix("sm_")) and not is_met:
                 detail = f"for this GPU, part of it is only PTX of ISA {isa} or newer (declared)"
                 yield kernels.ptx_reason(floor, gpu, target, detail)
-    if fault := rules.faults.get(f"sm_{gpu.arch}"):
+    if fault := rules.quirks.faults.get(f"sm_{gpu.arch}"):
         yield Reason(Kind.GPU_RULE, f"has a known fault on {gpu}", (fault,), gpu)
 
 

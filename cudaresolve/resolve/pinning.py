@@ -161,7 +161,7 @@ def _is_ambiguous(build: Build, workspace: Workspace) -> bool:
 
 def _lent(build: Build, solution: Solution) -> list[str]:
     """The native files of the locked wheel whose libraries a package may borrow."""
-    lender = solution.builds.get(build.package.rules.borrows.get("project", ""))
+    lender = solution.builds.get(build.package.rules.quirks.borrows.get("project", ""))
     if not lender or not lender.file.is_wheel or lender.is_present:
         return []
     return solution.pool.repository.suspects(lender.file)

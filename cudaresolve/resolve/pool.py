@@ -127,7 +127,7 @@ class Pool(Offers):
         if not build.verdict.problems:
             presumed = self.runs.presumed(build, needs)
             return (presumed,) if presumed else self.escapes(build)
-        if package.uses_gpu and not package.rules.cpu_builds_work:
+        if package.uses_gpu and not package.rules.quirks.cpu_builds_work:
             self._gpu_projects.add(build.name)
         return build.verdict.problems
 

@@ -137,7 +137,7 @@ class Provider:
 
     def _read(self, candidate: Candidate) -> list[Need] | Reason:
         build, extra = candidate.build, candidate.extra
-        if extra in build.package.rules.lacks_extras:
+        if extra in build.package.rules.quirks.lacks_extras:
             return _without_gpu_extra(extra)
         metadata = self.metadata(build) if build.file.is_wheel else self._source_metadata(build)
         if isinstance(metadata, Reason):

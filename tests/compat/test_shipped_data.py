@@ -43,7 +43,8 @@ def target(gpu, driver, platform="linux-x86_64"):
 def test_each_rule_is_sourced_and_well_formed(row):
     scope = {"projects", "versions", "platforms", "source"}
     assert len(row["source"]) > 10
-    known = {"requires", "limits", "why", *(field.name for field in fields(rules.Rules))}
+    known = {"requires", "limits", "why", "unread", "same_version"}
+    known |= {field.name for field in (*fields(rules.Rules), *fields(rules.Quirks))}
     assert scope < row.keys() | scope <= scope | known
     assert all(name == normalize(name) for name in [*row["projects"], *row.get("relies_on", ())])
     assert set(row.get("platforms", ())) <= set(PLATFORMS)
@@ -129,7 +130,7 @@ def test_every_extension_fits_the_torch_that_it_pins():
 
 
 def test_a_declared_ptx_floor_is_never_stricter_than_the_bytes():
-    declared = [p for p, _ in packages("vllm").values() if p.rules.ptx_only]
+    declared = [p for p, _ in packages("vllm").values() if p.rules.quirks.ptx_only]
     assert declared
     for package in declared:
         unread = Package(package.name, package.version, package.platform)

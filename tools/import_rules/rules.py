@@ -111,7 +111,7 @@ class RuleMaker:
     def _limits(self, release, neighbour, uses, stated):
         """The tightest cap and floor, and each hole."""
         releases, found = self.neighbours.releases(neighbour), {}
-        renamed = rules_for(neighbour, releases[-1].version, "").renamed if releases else {}
+        renamed = rules_for(neighbour, releases[-1].version, "").quirks.renamed if releases else {}
         recent = str(int((release.day or "2020")[:4]) - FLOOR_YEARS) + (release.day or "")[4:]
         for use in sorted(uses, key=lambda use: (use.path, use.guard.value)):
             if use.guard not in (Guard.NONE, Guard.INSTALLED) or use.module in renamed:
