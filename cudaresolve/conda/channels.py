@@ -6,7 +6,9 @@ import asyncio
 import json
 import os
 import re
+import tempfile
 from collections.abc import Coroutine, Iterable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import rattler
@@ -16,6 +18,7 @@ from cudaresolve.conda.artifact import SUBDIRS, Artifact, table
 from cudaresolve.conda.condarc import network, read_condarc
 from cudaresolve.errors import InputError, UnfinishedError
 from cudaresolve.net.settings import NetworkSettings
+from cudaresolve.net.trust import write_bundle
 from cudaresolve.net.workers import in_parallel
 from cudaresolve.workspace import Workspace
 
@@ -38,12 +41,14 @@ def _client(settings: NetworkSettings, *, unverified: bool) -> rattler.Client:
         config.set("tls-no-verify", "true")
     for scheme in ("http", "https") if settings.proxy else ():
         config.set(f"proxy-config.{scheme}", str(settings.proxy))
-    # py-rattler takes certificates from this variable alone, as it makes a client.
-    before = os.environ.get("SSL_CERT_FILE")
-    if settings.cert:
-        os.environ["SSL_CERT_FILE"] = os.path.expanduser(settings.cert)
-    try:
+    if not settings.cert:
         return rattler.Client.from_config(config)
+    # py-rattler reads this variable as it makes a client, and then trusts that one file alone.
+    before = os.environ.get("SSL_CERT_FILE")
+    try:
+        with tempfile.TemporaryDirectory(prefix="cudaresolve-") as folder:
+            os.environ["SSL_CERT_FILE"] = str(write_bundle(settings, Path(folder, "trusted.pem")))
+            return rattler.Client.from_config(config)
     finally:
         if before is None:
             os.environ.pop("SSL_CERT_FILE", None)

@@ -101,6 +101,8 @@ class Client:
         tries = settings.retries + 1
         self.first_answer = 3 * settings.timeout * tries + MAX_WAIT * settings.retries
         """The seconds that a server has to begin its first answer, over all tries and addresses."""
+        self.without_suffixes: set[str] = set()
+        """The servers that have shown that they cannot be asked for the last bytes of a file."""
         self._once = Once()
         self._is_closed = threading.Event()
         self._answered: set[str] = set()

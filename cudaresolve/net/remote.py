@@ -18,10 +18,11 @@ from urllib.parse import urlsplit
 from cudaresolve.binaries.archive import CHUNK, MAX_ARCHIVE, Archive, LocalArchive, check_size
 from cudaresolve.errors import InputError, UnfinishedError
 from cudaresolve.net.causes import root_cause
-from cudaresolve.net.credentials import bare
+from cudaresolve.net.credentials import bare, origin
 from cudaresolve.net.http import Client, NetworkError, Response
 
 _BLOCK = 1 << 16
+RANGE_REFUSED = (400, 405, 416, 501)
 PAUSE = 0.25
 """The seconds before a download is resumed, for each earlier try that got nowhere."""
 
@@ -68,12 +69,10 @@ class RemoteArchive:
         """Ask for the end of the file, where a zip keeps its directory."""
         if self._size or self._copy:
             return
-        try:
-            response = self._request(f"-{_BLOCK}")
-        except NetworkError as error:
-            if error.status not in (400, 405, 416, 501):
-                raise
-            response = self._request("0-0")  # Some servers take only ranges that have a start.
+        response = self._request_end()
+        if not response:
+            self._client.without_suffixes.add(origin(self._url))
+            response = self._request("0-0")
         span = _content_range(response)
         if span:
             start, stop, self._size = span
@@ -83,6 +82,23 @@ class RemoteArchive:
             response.close()
             return
         self._copy = self._save(response)
+
+    def _request_end(self) -> Response | None:
+        """None where the server takes only ranges that have a start."""
+        if origin(self._url) in self._client.without_suffixes:
+            return None
+        try:
+            response = self._request(f"-{_BLOCK}")
+        except NetworkError as error:
+            if error.status not in RANGE_REFUSED:
+                raise
+            return None
+        length = response.headers.get("Content-Length", "")
+        is_small = response.status == 200 and length.isdigit() and int(length) <= _BLOCK
+        if is_small or _content_range(response):
+            return response
+        response.close()  # It has sent the whole file, or a range that makes no sense.
+        return None
 
     def _save(self, response: Response) -> LocalArchive:
         """Keep the whole file, which the server has sent in place of a range."""

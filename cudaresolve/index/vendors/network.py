@@ -8,13 +8,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from cudaresolve.net.http import Client, NetworkError, Response
+from cudaresolve.net.remote import RANGE_REFUSED
 from cudaresolve.net.settings import NetworkSettings
 
 TIMEOUT = 8.0
 DEADLINE = 12.0
 _QUICK = 1.0  # A failure that took less than this many seconds is worth a second try.
 _ABSENT = (403, 404, 410)
-_RANGE_REFUSED = (400, 405, 416, 501)
 _MAX_GONE = 3
 
 
@@ -85,7 +85,7 @@ class VendorClient(Client):
             return self._ask(url, headers, stream)
         except NetworkError as error:
             absent = error.status in _ABSENT
-            if error.status in _RANGE_REFUSED or (absent and url.endswith(".metadata")):
+            if error.status in RANGE_REFUSED or (absent and url.endswith(".metadata")):
                 raise  # The caller has another way to read it.
             if not absent or len(self.gone) >= _MAX_GONE:
                 raise self.give_up(error.message) from error
