@@ -21,7 +21,7 @@ from cudaresolve.api.targets import Machines, target_for
 from cudaresolve.compat.links import served_by
 from cudaresolve.errors import CudaResolveError, IncompatibleError, InputError
 from cudaresolve.files import read_text
-from cudaresolve.formats import existing_lock, uv_marks, uv_pythons, uv_table
+from cudaresolve.formats import existing_lock, uv_marks, uv_pythons, uv_relaxed, uv_table
 from cudaresolve.formats.destination import (
     PROJECT,
     Destination,
@@ -84,10 +84,11 @@ def draft(members: Sequence[Member], place: Destination, progress: Progress) -> 
     parts = [_locked(case, place, progress, {}) for case in cases]
     parts = [_agreed(case, part, parts, place) for case, part in zip(cases, parts, strict=True)]
     parts = [_noted(part, project) for part in parts]
-    command = _command(cases, place)
+    locks, command = [part.lock for part in parts], _command(cases, place)
     if project:
         text = uv_table.merged_into(saved.text, python_of(project), parts, command, place.filename)
         own = Output(path, saved.encoded(text), PROJECT)
+        locks = [uv_relaxed.as_written(lock, locks) for lock in locks]
     else:
         text = uv_table.alone(parts, command, place.filename)
         own = Output(path, text, uv_table.SETTINGS)
@@ -98,14 +99,14 @@ def draft(members: Sequence[Member], place: Destination, progress: Progress) -> 
         progress.tell(uv_pythons.note([case.target for case in cases]))
     return [
         Draft(
-            part.lock,
+            lock,
             outputs=(*beside_it.values(), own),
-            changes=_changes(case, part.lock, members, saved.text),
+            changes=_changes(case, lock, members, saved.text),
             is_current=is_current,
             earlier=case.old.versions if case.old else None,
-            install=shlex.join(["uv", "sync", *part.seat.flags]),
+            install=shlex.join(["uv", "sync", *case.seat.flags]),
         )
-        for case, part in zip(cases, parts, strict=True)
+        for case, lock in zip(cases, locks, strict=True)
     ]
 
 

@@ -127,46 +127,67 @@ def requirement(text: str, editable: bool = False, root: str = "") -> Requiremen
     The name is empty where only the project itself can tell it.
     """
     named = None if _URL.match(text) else _NAMED.fullmatch(text)
-    rest = named[2] if named else text
-    place, *marker = re.split(r"\s+;|;\s+" if _URL.match(rest) else ";", rest, maxsplit=1)
-    place, extras = place.strip(), ""
+    place, marker = _without_marker(named[2] if named else text)
+    extras = ""
     if not named and (found := re.search(r"(?<=.)\[[^\[\]]*\]$", place)):
         place, extras = place[: found.start()].rstrip(), found[0]
-    is_path = place.startswith((".", "~")) or "/" in place or "\\" in place
-    if not (named or editable or is_path or place.endswith(ARCHIVES) or _URL.match(place)):
+    if not (named or editable or _is_location(place)):
         return checked(Requirement(text))
     url, egg = _location(place, root)
-    filename = filename_of(revealed(url))
-    of_wheel = filename.partition("-")[0] if filename.endswith(".whl") else ""
-    name = named[1] if named else egg or of_wheel
-    result = checked(Requirement(";".join([f"{name or 'unnamed'}{extras}", *marker])))
+    name = named[1] if named else egg or _wheels_project(url)
+    result = checked(Requirement(f"{name or 'unnamed'}{extras}{marker}"))
     result.name, result.url = result.name if name else "", url
     result.specifier = SpecifierSet()  # An egg fragment may carry a version, which pip ignores.
     return result
 
 
+def _without_marker(text: str) -> tuple[str, str]:
+    """A text, and the marker that ends it. A URL may hold a semicolon, so it needs a space too."""
+    place, *marker = re.split(r"\s+;|;\s+" if _URL.match(text) else ";", text, maxsplit=1)
+    return place.strip(), f";{marker[0]}" if marker else ""
+
+
+def _is_location(place: str) -> bool:
+    is_path = place.startswith((".", "~")) or "/" in place or "\\" in place
+    return is_path or place.endswith(ARCHIVES) or bool(_URL.match(place))
+
+
+def _wheels_project(url: str) -> str:
+    filename = filename_of(revealed(url))
+    return filename.partition("-")[0] if filename.endswith(".whl") else ""
+
+
 def _location(place: str, root: str) -> tuple[str, str]:
     """The URL, and the name that its egg fragment gave."""
-    is_url = bool(_URL.match(place))
-    address, _, fragment = place.partition("#") if is_url or "#egg=" in place else (place, "", "")
-    parts = [part for part in fragment.split("&") if part]
-    egg = next((unquote(part[4:]) for part in parts if part.startswith("egg=")), "")
-    kept = "&".join(part for part in parts if not part.startswith("egg="))
-    if address.startswith("git://"):
-        address = f"git+{address}"
+    address, fragment = place, ""
+    if _URL.match(place) or "#egg=" in place:
+        address, _, fragment = place.partition("#")
+    egg, kept = "", []
+    for field in filter(None, fragment.split("&")):
+        if field.startswith("egg="):
+            egg = egg or unquote(field[4:])
+        else:
+            kept.append(field)
+    url = _as_url(address, root)
+    return f"{url}#{'&'.join(kept)}" if kept else url, egg
+
+
+def _as_url(address: str, root: str) -> str:
     if re.match(r"(git\+)?git@", address):
         raise ValueError("start a repository with git+ssh:// and put a slash after its host")
-    is_like_a_url = not is_url and re.match(r"https?:|[^/\\]*@", address)
-    if is_like_a_url and not os.path.exists(Path(root, address)):
-        raise ValueError("there is no such path; start a URL with its scheme and two slashes")
-    if not is_url or address.startswith("file:"):
-        path = local_path(address) if is_url else Path(os.path.expanduser(address))
-        address = Path(os.path.abspath(root / path)).as_uri()
-    elif (scheme := revealed(address).partition(":")[0]) not in _SCHEMES:
+    if address.startswith("file:"):
+        return Path(os.path.abspath(root / local_path(address))).as_uri()
+    if not _URL.match(address):
+        if re.match(r"https?:|[^/\\]*@", address) and not os.path.exists(Path(root, address)):
+            raise ValueError("there is no such path; start a URL with its scheme and two slashes")
+        return Path(os.path.abspath(Path(root, os.path.expanduser(address)))).as_uri()
+    url = f"git+{address}" if address.startswith("git://") else address
+    scheme = revealed(url).partition(":")[0]
+    if scheme not in _SCHEMES:
         raise ValueError(f"{scheme}: URLs cannot be locked; use git+, or an archive's address")
-    elif re.search(r"\s", address):
+    if re.search(r"\s", url):
         raise ValueError("a URL cannot hold a space; put ' ; ' before a marker")
-    return f"{address}#{kept}" if kept else address, egg
+    return url
 
 
 def checked(requirement: Requirement) -> Requirement:

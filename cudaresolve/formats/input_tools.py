@@ -24,13 +24,7 @@ def read_project(inputs: Inputs, name: str, wanted: Wanted, as_uv: bool) -> bool
     if _is_poetrys(project, is_uv) and (poetry := Poetry(project, inputs)).states_requirements:
         poetry.read(wanted)
         return True
-    is_workspace = "workspace" in project.tool("uv") and not project.table
-    is_whole = project.is_static or is_workspace or not wanted.itself
-    if not (is_whole or project.is_package or (project.folder / "setup.py").exists()):
-        if wanted.extras or not wanted.groups:
-            hint = "choose a dependency group with --group NAME, or name a requirements file"
-            raise InputError(f"{name} has no [project] table", hints=[hint])
-        is_whole = True
+    is_whole = _states_it_all(project, wanted)
     if is_uv:
         Uv(project, root, inputs).read(wanted)
         return is_whole
@@ -39,6 +33,19 @@ def read_project(inputs: Inputs, name: str, wanted: Wanted, as_uv: bool) -> bool
     for group in wanted.groups:
         inputs.requirements += project.group(group)
     return is_whole
+
+
+def _states_it_all(project: Project, wanted: Wanted) -> bool:
+    """Whether the file itself tells all that is wanted, so that no build is needed."""
+    is_workspace = "workspace" in project.tool("uv") and not project.table
+    if project.is_static or is_workspace or not wanted.itself:
+        return True
+    if project.is_package or (project.folder / "setup.py").exists():
+        return False
+    if wanted.extras or not wanted.groups:
+        hint = "choose a dependency group with --group NAME, or name a requirements file"
+        raise InputError(f"{project.file} has no [project] table", hints=[hint])
+    return True
 
 
 def read_sources(inputs: Inputs, folder: Path, extras: Iterable[str]) -> None:

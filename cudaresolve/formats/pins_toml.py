@@ -126,11 +126,9 @@ def read_uv(table: Table, path: Path, installation: Installation | None) -> Lock
     members = [p for p in packages if p["name"] in manifest.get("members", ())]
     projects = own or members
     stated = [*manifest.get("requirements", ())]  # A script's lock has no project.
-    roots = {edge["name"] for edge in stated}
-    for project in [*projects, *members]:
-        lists = [*_uv_extras(project).values(), *_uv_groups(project).values()]
-        roots |= {e["name"] for edges in [project.get("dependencies", ()), *lists] for e in edges}
-    if beside := project_in(path.absolute().parent):
+    beside = project_in(path.absolute().parent)
+    roots = _uv_roots([*projects, *members], stated)
+    if beside:
         roots -= beside.only_pinned()  # The pins that steer uv are not the user's requests.
     if installation and (projects or stated):
         defaults = _uv_default_groups(beside, installation)
@@ -147,6 +145,16 @@ def read_uv(table: Table, path: Path, installation: Installation | None) -> Lock
         extras=frozenset(_uv_extra_names(projects, beside)),
         groups=frozenset(name for project in projects for name in _uv_groups(project)),
     )
+
+
+def _uv_roots(projects: list[Table], stated: list[Table]) -> set[str]:
+    """What the user has asked for, in any extra or group."""
+    edges = list(stated)
+    for project in projects:
+        edges += project.get("dependencies", ())
+        for listed in (*_uv_extras(project).values(), *_uv_groups(project).values()):
+            edges += listed
+    return {edge["name"] for edge in edges}
 
 
 def _project_beside(path: Path) -> Table:

@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, quote, urlsplit
 from cudaresolve.errors import InputError
 from cudaresolve.net.credentials import HIDDEN, VARIABLE, bare, inert, without_login
 from cudaresolve.net.remote import local_path
-from cudaresolve.paths import path_from
+from cudaresolve.paths import relative
 from cudaresolve.resolve.result import Pin
 
 _VCS = re.compile(r"(git|hg|svn|bzr)\+(.+?)(?:@([^@/]+))?")
@@ -44,14 +44,6 @@ def literal_url(url: str) -> str:
             hints=["write a requirements lock, in which pip and uv expand variables"],
         )
     return url
-
-
-def relative(path: str | Path, folder: Path) -> str:
-    """With forward slashes. A path that shares nothing but the root with `folder` stays whole."""
-    whole, start = (Path(os.path.abspath(place)) for place in (path, folder))
-    if whole.parts[:2] != start.parts[:2] and not whole.is_relative_to(start):
-        return whole.as_posix()
-    return Path(path_from(whole, start)).as_posix()
 
 
 def _file_url(path: str) -> str:

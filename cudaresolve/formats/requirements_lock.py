@@ -19,11 +19,11 @@ from cudaresolve.formats.places import (
     Place,
     as_words,
     path_word,
-    relative,
     safe_url,
 )
 from cudaresolve.net.credentials import HIDDEN, QUERY_TOKEN, VARIABLE, origin
 from cudaresolve.net.remote import local_path
+from cudaresolve.paths import relative
 from cudaresolve.resolve.result import Lock, Pin
 from cudaresolve.text import one_line
 

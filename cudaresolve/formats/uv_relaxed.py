@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
@@ -33,6 +34,15 @@ def with_changes(text: str, filename: str, locks: Sequence[Lock]) -> str:
                 hints=[f"write {change.new} there" if change.new else "delete it there"],
             )
     return result
+
+
+def as_written(lock: Lock, locks: Sequence[Lock]) -> Lock:
+    """One of the `locks`, with its changes as they stand in the project, for all the targets."""
+    changes = []
+    for change in lock.relaxed:
+        new = _successor(change, locks) if _is_read_by_uv(change) else None
+        changes.append(change._replace(new=str(new)) if new else change)
+    return replace(lock, relaxed=tuple(changes))
 
 
 def _is_read_by_uv(change: Change) -> bool:

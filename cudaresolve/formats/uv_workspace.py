@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cudaresolve.errors import InputError
 from cudaresolve.formats.input_project import Project, part
-from cudaresolve.formats.places import relative
+from cudaresolve.paths import relative
 
 
 def project_in(folder: Path) -> Project | None:

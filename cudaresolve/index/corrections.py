@@ -46,20 +46,28 @@ def amended(corrections: Sequence[Correction], project: str, metadata: Metadata)
     entries = [entry for entry in corrections if entry.project == project and not entry.whole]
     if not entries:
         return metadata
-    replacing = _fitting([entry for entry in entries if entry.replaced], metadata.version)
-    dropping = _fitting([entry for entry in entries if entry.dropped], metadata.version)
-    overrides = [Requirement(text) for entry in replacing for text in entry.replaced]
-    dropped = {name for entry in dropping for name in entry.dropped}
     try:
-        own = [Requirement(text) for text in metadata.requires]
+        requirements = [Requirement(text) for text in metadata.requires]
     except InvalidRequirement:
         return metadata  # The search reports it.
-    result: list[Requirement] = []
-    for requirement in own:
-        matching = [override for override in overrides if _name(override) == _name(requirement)]
-        result += [_in_place_of(requirement, override) for override in matching] or [requirement]
-    result += [override for override in overrides if _name(override) not in map(_name, own)]
-    return metadata._replace(requires=tuple(str(r) for r in result if _name(r) not in dropped))
+    for entry in _fitting([entry for entry in entries if entry.replaced], metadata.version):
+        requirements = _overridden(requirements, list(map(Requirement, entry.replaced)))
+    for entry in _fitting([entry for entry in entries if entry.dropped], metadata.version):
+        requirements = _without(requirements, entry.dropped)
+    return metadata._replace(requires=tuple(map(str, requirements)))
+
+
+def _overridden(own: list[Requirement], overrides: list[Requirement]) -> list[Requirement]:
+    """As in uv, an override for a project that the package does not require adds that project."""
+    result = _without(own, list(map(_name, overrides)))
+    for override in overrides:
+        replaced = [requirement for requirement in own if _name(requirement) == _name(override)]
+        result += [_in_place_of(requirement, override) for requirement in replaced] or [override]
+    return result
+
+
+def _without(requirements: list[Requirement], names: Sequence[str]) -> list[Requirement]:
+    return [requirement for requirement in requirements if _name(requirement) not in names]
 
 
 def _name(requirement: Requirement) -> str:

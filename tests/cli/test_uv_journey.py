@@ -74,7 +74,8 @@ def test_from_adoption_through_a_new_package_to_ci(team, cli):
     assert cli("lock", "-o", "pyproject.toml", "--check").code == 1
     assert cli("lock", "-o", "pyproject.toml").code == 1
 
-    assert '"kernels>=0.0.35"' in locked(cli, "--relax")
+    assert "+kernels>=0.0.35" in cli("lock", "-o", "pyproject.toml", "--relax").err
+    assert '"kernels>=0.0.35"' in Path("pyproject.toml").read_text()
     works("lock")
     assert installed_by_its_own_line("train")["kernels"] == "0.0.35"
 

@@ -142,15 +142,19 @@ class Vendor:
         if row.kind == "pages":
             links = self._page(row.probe or "")[1]
             return self._all(k[1] for k in links if re.fullmatch(row.follow or "", unquote(k[1])))
-        floor = variant_cuda(row.since or "") or (0, 0)
+        return self._all(self._paths(project, versions, variants))
+
+    def _paths(self, project: str, versions: Sequence[str], variants: Sequence[str]) -> list[str]:
+        """Its row's paths, with their blanks filled in every way."""
+        floor = variant_cuda(self.row.since or "") or (0, 0)
         recent = [name for name in variants if (variant_cuda(name) or (0, 0)) >= floor]
-        return self._all(
-            path.replace("{project}", project).replace("{version}", v).replace("{variant}", name)
-            for path in row.paths
-            for v, name in product(
-                versions if "{version}" in path else [""], recent if "{variant}" in path else [""]
-            )
-        )
+        found = []
+        for path in self.row.paths:
+            each_version = versions if "{version}" in path else [""]
+            each_variant = recent if "{variant}" in path else [""]
+            for version, variant in product(each_version, each_variant):
+                found.append(path.format(project=project, version=version, variant=variant))
+        return found
 
     def _variant_pages(self, path: str) -> list[Page]:
         """One page mixes all variants. A mirror without such pages is read folder by folder."""
