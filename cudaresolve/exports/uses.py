@@ -103,6 +103,7 @@ class _Reader(ast.NodeVisitor):
         self._uses: list[Use] = []
         self._aliases: dict[str, Use] = {}
         self._assigned: set[str] = set()
+        self._tried: set[str] = set()
         self._functions: list[tuple[_Function, Guard]] = []
         self._guard = Guard.NONE
         self._available = ""
@@ -145,6 +146,11 @@ class _Reader(ast.NodeVisitor):
         if guard is Guard.INSTALLED and use.module.partition(".")[0] != self._available:
             guard = Guard.CONDITION
         guard = _stronger(use.guard, guard)
+        # A handler may put a stand-in in the place of what failed, which is then imported again.
+        if guard is Guard.TRY:
+            self._tried.add(use.path)
+        elif use.path in self._tried and not use.is_attribute:
+            guard = _stronger(guard, Guard.TRY)
         use = use._replace(line=node.lineno, in_function=self._in_function, guard=guard)
         self._uses.append(use)
         return use

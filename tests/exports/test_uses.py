@@ -33,6 +33,7 @@ def test_imports_and_the_attributes_of_what_was_imported():
         ("try:\n import lib\nexcept (OSError, ImportError):\n lib = None", Guard.TRY),
         ("try:\n import lib\nexcept ImportError:\n raise SystemExit('install it')", Guard.NONE),
         ("try:\n import lib\nexcept KeyError:\n pass", Guard.NONE),
+        ("try:\n import lib\nexcept ImportError:\n inject()\nimport lib", Guard.TRY),
         ("with suppress(ImportError):\n import lib", Guard.TRY),
         ("if typing.TYPE_CHECKING:\n import lib", Guard.TYPING),
         ("if __name__ == '__main__':\n import lib", Guard.SCRIPT),

@@ -33,6 +33,9 @@ def outside_uses(project, lookup, starts, workspace):
     found, seen = set(), set()
     todo = [module for start in starts if lookup.exists(start) for module in _with_parents(start)]
     own = top_modules(lookup.modules.stamps)
+    # setuptools puts its own copies of other projects on the path.
+    folders = (folder.split("/") for folder in lookup.modules.folders)
+    vendored = {parts[-1] for parts in folders if parts[-2:-1] == ["_vendor"]}
     while todo and len(seen) < MAX_MODULES:
         module = todo.pop()
         path = lookup.source_of(module)
@@ -41,6 +44,8 @@ def outside_uses(project, lookup, starts, workspace):
             continue
         seen.add(module)
         for use in _uses_in(project, lookup, path, workspace):
+            if use.path.partition(".")[0] in vendored:
+                continue
             if not any(f"{use.path}.".startswith(f"{top}.") for top in own):
                 found.add(use)
             elif use.runs_on_import and not use.is_attribute:
