@@ -33,7 +33,7 @@ def _outcome(words: list[object], project: Path, series: str) -> tuple[bool, boo
             return False, False
         names = [line.name for line in parse_lines(project.read_text("utf-8").splitlines())]
         present = installed(of_python(str(python)))
-        failures = try_imports(python, names, present, cudaresolve.Progress())
+        failures = try_imports(python, names, present, cudaresolve.Progress()).failures
         print(project.stem, words[0], failures[:1] or "imports", file=sys.stderr)
         if failures:
             return False, False

@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     from cudaresolve.api.doctoring import Diagnosis, doctor
     from cudaresolve.api.drafts import Why
     from cudaresolve.api.inspecting import inspect
-    from cudaresolve.api.install_flow import InstallResult
-    from cudaresolve.api.installing import install
+    from cudaresolve.api.inspecting_locks import inspect_lock
+    from cudaresolve.api.install import InstallResult, install
     from cudaresolve.api.locking import lock, why
     from cudaresolve.api.logs import LogReading, read_log
     from cudaresolve.api.targets import make_target
-    from cudaresolve.audit.inspection import Inspection
+    from cudaresolve.audit.inspection import Inspection, LockInspection
     from cudaresolve.compat.report import Report, Status, Verdict
     from cudaresolve.errors import CudaResolveError, IncompatibleError, InputError, UnfinishedError
     from cudaresolve.formats.requirements_lock import dumps
@@ -33,12 +33,12 @@ _HOMES = {
     "api.doctoring": ("Diagnosis", "doctor"),
     "api.drafts": ("Why",),
     "api.inspecting": ("inspect",),
-    "api.install_flow": ("InstallResult",),
-    "api.installing": ("install",),
+    "api.inspecting_locks": ("inspect_lock",),
+    "api.install": ("InstallResult", "install"),
     "api.locking": ("lock", "why"),
     "api.logs": ("LogReading", "read_log"),
     "api.targets": ("make_target",),
-    "audit.inspection": ("Inspection",),
+    "audit.inspection": ("Inspection", "LockInspection"),
     "compat.report": ("Report", "Status", "Verdict"),
     "errors": ("CudaResolveError", "IncompatibleError", "InputError", "UnfinishedError"),
     "formats.requirements_lock": ("dumps",),
@@ -60,6 +60,7 @@ __all__ = [
     "Inspection",
     "InstallResult",
     "Lock",
+    "LockInspection",
     "LogReading",
     "Pin",
     "Progress",
@@ -74,6 +75,7 @@ __all__ = [
     "doctor",
     "dumps",
     "inspect",
+    "inspect_lock",
     "install",
     "lock",
     "make_target",

@@ -24,6 +24,9 @@ class Progress:
     def tell(self, message: str) -> None:
         """Hear of a step that the user should always know about, such as running a build."""
 
+    def detail(self, line: str) -> None:
+        """Hear a line of another program's output, which matters only to a curious user."""
+
     def warn(self, message: str) -> None:
         """Hear of something that is amiss, though the work goes on."""
 

@@ -74,6 +74,12 @@ def require(*lines, name="requirements.txt"):
     Path(name).write_text("".join(f"{line}\n" for line in lines))
 
 
+def publish(index, name, version, code, day, requires=(), more=None):
+    """A pure package whose __init__.py is `code`."""
+    files = {f"{name}/__init__.py": code.encode()} | (more or {})
+    index.add(name, version, files, tag="py3-none-any", requires=requires, uploaded=f"{day}T00:00Z")
+
+
 def add_kernels(index, version="1.0", name="kerns", **wheel):
     """A GPU package that runs on Ampere alone."""
     return index.add(name, version, {f"{name}/_C.so": "sm80.so"}, tag=TAG, **wheel)

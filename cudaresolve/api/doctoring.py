@@ -10,17 +10,16 @@ from typing import TYPE_CHECKING
 from cudaresolve.api.order import Options, Order
 from cudaresolve.api.requesting import make_request
 from cudaresolve.api.targets import Machines, declarations, target_of
-from cudaresolve.audit.installed import compilers, problems
-from cudaresolve.audit.installed.commands import commands
+from cudaresolve.audit.installed import judgement, receipt
+from cudaresolve.audit.installed.commands import repair_command, unshadowing
 from cudaresolve.audit.installed.distributions import Listing, list_distributions
 from cudaresolve.audit.installed.environment import Environment, of_prefix, of_python
-from cudaresolve.audit.installed.examination import Examination, examine
-from cudaresolve.audit.installed.findings import rank
-from cudaresolve.audit.installed.imports import try_imports
-from cudaresolve.audit.installed.probes import run_probes
+from cudaresolve.audit.installed.imports import Imports, try_imports
+from cudaresolve.audit.installed.judgement import Judgement
 from cudaresolve.audit.installed.remedy import Remedy, remedy
-from cudaresolve.compat.report import Finding, Report, Status, worst
+from cudaresolve.compat.report import Finding, Status
 from cudaresolve.errors import InputError, UnfinishedError
+from cudaresolve.installing import environments
 from cudaresolve.names import normalize
 from cudaresolve.progress import Progress
 from cudaresolve.settings import Settings
@@ -36,27 +35,22 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(Judgement):
     """What is wrong with an environment, and the commands that would mend it."""
 
-    examination: Examination
-    findings: Sequence[Finding]
-    """Worst first."""
-    launched: Sequence[str] = ()
-    """The frameworks that ran a test kernel."""
-    imported: Sequence[str] = ()
+    imports: Imports = field(default_factory=Imports)
     remedy: Remedy = field(default_factory=Remedy)
     commands: Sequence[Sequence[str]] = ()
 
     @property
-    def report(self) -> Report:
-        """The verdict on each package."""
-        return self.examination.report
+    def launched(self) -> list[str]:
+        """The frameworks that ran a test kernel."""
+        return list(self.ran_on)
 
     @property
-    def status(self) -> Status:
-        """That of its worst finding."""
-        return worst(finding.status for finding in self.findings)
+    def imported(self) -> list[str]:
+        """The projects that were imported."""
+        return self.imports.imported
 
 
 def doctor(
@@ -75,36 +69,49 @@ def doctor(
 
     None of its code is run, unless `run` asks for test kernels or `imports` for imports.
     """
-    settings, progress, order = (
-        settings or Settings(),
-        progress or Progress(),
-        Order.of((), options),
-    )
+    settings, progress = settings or Settings(), progress or Progress()
+    order = Order.of((), options)
     try:
-        environment = (
-            of_prefix(fspath(prefix)) if prefix else of_python(fspath(python) if python else None)
-        )
+        environment = _environment(python, prefix)
         if (run or imports) and not environment.python:
             flag = "--run" if run else "--imports"
             raise InputError(f"{flag} needs an interpreter, and {environment.prefix} has none")
-        listing = list_distributions(environment)
-        machine_target, unknown = _target(target, environment, listing)
-        with Workspace(settings, progress=progress) as workspace:
-            cpu_ok = set(map(normalize, order.cpu_ok))
-            case = examine(
-                environment, listing, machine_target, workspace, strict=order.strict, cpu_ok=cpu_ok
-            )
-            found = Diagnosis(case, [*unknown, *problems.findings(case), *compilers.findings(case)])
-            found = _with_kernels(found) if run else found
-            found = _with_imports(found, progress) if imports else found
-            found = replace(found, findings=sorted(found.findings, key=rank))
-            return (
-                _with_fix(found, order, workspace)
-                if fix and found.status is Status.FAILS
-                else found
-            )
+        with Workspace(
+            replace(settings, prefix=environment.prefix), progress=progress
+        ) as workspace:
+            judged = _judge(environment, target, order, workspace)
+            if run:
+                judged = _with_launches(judged)
+            found = Diagnosis(judged.examination, judged.findings, judged.ran_on)
+            if imports:
+                found = _with_imports(found, progress)
+            if fix and found.status is Status.FAILS:
+                found = _with_fix(found, order, workspace)
+            return found
     except OSError as error:
         raise UnfinishedError(f"cannot read {error.filename}: {error.strerror}") from error
+
+
+def _environment(
+    python: str | PathLike[str] | None, prefix: str | PathLike[str] | None
+) -> Environment:
+    """With nothing named, the one that `install` would change, if that exists."""
+    if prefix:
+        return of_prefix(fspath(prefix))
+    python = python or environments.in_use()
+    return of_python(fspath(python) if python else None)
+
+
+def _judge(
+    environment: Environment, machines: Machines, order: Order, workspace: Workspace
+) -> Judgement:
+    listing = list_distributions(environment)
+    target, unknown = _target(machines, environment, listing)
+    record = receipt.load(environment.root)
+    cpu_ok = record.waivers.cpu_ok | set(map(normalize, order.cpu_ok))
+    record = record._replace(waivers=record.waivers._replace(cpu_ok=cpu_ok))
+    judged = judgement.judge(environment, listing, target, record, workspace, order.strict)
+    return judged.with_findings(unknown)
 
 
 def _target(
@@ -128,40 +135,42 @@ def _target(
         target = replace(target, gpus=(), driver=Driver.none())
     else:
         target = target_of(declared)
-    return replace(
-        target, host=replace(target.host, has_own_libstdcxx=environment.is_conda)
-    ), findings
+    return target, findings
 
 
-def _with_kernels(found: Diagnosis) -> Diagnosis:
-    case = found.examination
-    assert case.environment.python
-    waived = {name for name, one in case.installed.items() if one.package.cpu_ok}
-    projects = [name for name in case.distributions if name not in waived]
-    results = list(run_probes(case.environment.python, projects, nvml.has_gpu()))
-    none = Finding(
-        Status.UNCHECKED, "run", "--run found no framework that it has a test kernel for"
-    )
-    failures = [result for result in results or [none] if result.status is not Status.RUNS]
-    launched = [result.project or "" for result in results if result.status is Status.RUNS]
-    return replace(found, findings=[*found.findings, *failures], launched=launched)
+def _with_launches(judged: Judgement) -> Judgement:
+    judged = judgement.with_launches(judged)
+    if judged.ran_on or any(finding.kind == "run" for finding in judged.findings):
+        return judged
+    text = "--run found no framework that it has a test kernel for"
+    return judged.with_findings([Finding(Status.UNCHECKED, "run", text)])
 
 
 def _with_imports(found: Diagnosis, progress: Progress) -> Diagnosis:
-    """Import the GPU frameworks, and what the user must have asked for."""
     case = found.examination
     assert case.environment.python
-    frameworks = {name for name, one in case.involved.items() if one.package.rules.must_hold}
-    asked = sorted((case.requested | frameworks) - {"pip", "setuptools", "wheel"})
-    failures = try_imports(case.environment.python, asked, case.distributions, progress)
-    findings = [failure.as_finding(case.distributions) for failure in failures]
-    imported = [name for name in asked if name not in {failure.project for failure in failures}]
-    return replace(found, findings=[*found.findings, *findings], imported=imported)
+    asked = found.worth_importing
+    imports = try_imports(case.environment.python, asked, case.distributions, progress)
+    findings = [failure.as_finding(case.distributions) for failure in imports.failures]
+    return replace(found, findings=found.with_findings(findings).findings, imports=imports)
 
 
 def _with_fix(found: Diagnosis, order: Order, workspace: Workspace) -> Diagnosis:
-    case = found.examination
+    """The fix is an `install`. What it will change is worked out here, in the same way."""
+    case, settings = found.examination, workspace.settings
+    steps = list(unshadowing(case.shadows))
+    if any(finding.kind == "target" for finding in found.findings):
+        advice = ["declare the GPU, and doctor works out the versions that run on it"]
+        return replace(found, remedy=Remedy(advice=advice), commands=steps)
     workspace.progress.tell("looking for the smallest fix")
-    base = make_request(order, order.read(workspace.settings), case.target.host, workspace)
-    fix = remedy(case, found.findings, base, workspace)
-    return replace(found, remedy=fix, commands=commands(case, fix, workspace))
+    base = make_request(order, order.read(settings), case.target.host, workspace)
+    by_files = [f for f in found.errors if f.kind not in ("shadow", "run", "import")]
+    fix = remedy(case, {f.project for f in by_files if f.project}, base, workspace)
+    # Only a trial shows what mends an import, and `install` has its own way to a toolkit.
+    takes_a_trial = any(f.kind in ("import", "toolkit", "interrupted") for f in found.errors)
+    if not case.environment.python:
+        fix.advice.append("only an environment with an interpreter can be repaired in place")
+    elif fix.pins or fix.remove or takes_a_trial:
+        flags = [word for flag in order.flags(settings) for word in flag]
+        steps.append(repair_command(case, flags))
+    return replace(found, remedy=fix, commands=steps)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
 from cudaresolve.api.targets import ANY_PYTHON
 from cudaresolve.audit.installed.environment import Environment
 from cudaresolve.errors import InputError
+from cudaresolve.target import machine
 from cudaresolve.target.declare import Declaration
 from cudaresolve.target.host import Host
-from cudaresolve.versions import dotted
+from cudaresolve.versions import dotted, major_minor
 
 
 def for_environment(declared: Declaration, environment: Environment) -> Declaration:
@@ -24,6 +26,19 @@ def for_environment(declared: Declaration, environment: Environment) -> Declarat
     if not (same_python and asked.free_threaded == actual.free_threaded):
         raise _misfit(asked, actual, environment.prefix)
     return for_host(complete, actual, environment.prefix)
+
+
+def with_host(declared: Declaration, stated: Declaration) -> Declaration:
+    """A profile comes from another machine, so only what the user has `stated` can ask for a host.
+
+    An older glibc is the exception: one lock can serve both that machine and this one.
+    """
+    glibc = stated.glibc
+    here = machine.this_glibc()
+    if not glibc and declared.glibc and here and re.fullmatch(r"2\.\d+", declared.glibc):
+        glibc = dotted(min(here, major_minor(declared.glibc)))
+    python, platform = stated.python_version, stated.platform
+    return replace(declared, python_version=python, platform=platform, glibc=glibc)
 
 
 def for_host(declared: Declaration, actual: Host, prefix: Path) -> Declaration:

@@ -10,6 +10,7 @@ import errno
 import gc
 import io
 import os
+import signal
 import sys
 
 from cudaresolve._version import __version__
@@ -37,8 +38,20 @@ _EXIT_CODES = (
 )
 
 
+class _Terminated(KeyboardInterrupt):
+    """A signal asked the program to end. As after Ctrl-C, unfinished changes are undone first."""
+
+
+def _terminate(number: int, frame: object) -> None:
+    raise _Terminated(number)
+
+
 def program() -> None:
     """The console script."""
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) == signal.SIG_DFL:  # nohup must keep its effect.
+            signal.signal(number, _terminate)
     gc.set_threshold(500_000)  # A run makes few cycles, so looking for them is mostly wasted time.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -85,6 +98,8 @@ def main(argv: list[str] | None = None) -> int:
     try:
         code = _run(make_parser(words[0] if words else None, width).parse_args(words))
         sys.stdout.flush()
+    except _Terminated as stop:
+        return _last_words("terminated", 128 + stop.args[0])
     except KeyboardInterrupt:
         return _last_words("interrupted", _INTERRUPTED)
     except BrokenPipeError:

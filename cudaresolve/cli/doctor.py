@@ -9,7 +9,7 @@ from typing import Any
 from cudaresolve.api.doctoring import Diagnosis, doctor
 from cudaresolve.audit.installed.commands import for_shell
 from cudaresolve.audit.installed.findings import symptom
-from cudaresolve.cli import options, orders, sources, targets
+from cudaresolve.cli import options, orders, proofs, sources, targets
 from cudaresolve.cli.printing import sections, show, show_json, table
 from cudaresolve.cli.progress import TerminalProgress
 from cudaresolve.compat.package import Package
@@ -99,10 +99,10 @@ def _lines(found: Diagnosis) -> Iterator[str]:
     if more := len(packages) - len(rows):
         rows.append(f"{'and ' if rows else ''}{more} of NVIDIA's libraries")
     yield from sections({"": rows, "From outside the wheels, and not judged": _borrowed(found)})
-    if found.launched:
-        yield from ["", f"Launched a kernel with {', '.join(found.launched)}."]
     if found.imported:
         yield from ["", f"Imported {', '.join(found.imported)}."]
+    if shown := list(proofs.describe(found.imports.excused, found.ran_on)):
+        yield from ["", *shown]
     previous = None
     for finding in found.findings:
         if previous is not Status.WARNING:
@@ -154,6 +154,7 @@ def _as_json(found: Diagnosis) -> dict[str, Any]:
         "system_libraries": _borrowed(found),
         "launched": found.launched,
         "imported": found.imported,
+        "excused": found.imports.excused,
         "findings": findings,
         "fix": steps if found.commands else None,
         "hints": _hints(found),

@@ -27,7 +27,8 @@ _REMINDER = 15.0
 class TerminalProgress(Progress):
     """Prints what a job is doing, whether stderr is a terminal or a log."""
 
-    def __init__(self) -> None:
+    def __init__(self, verbose: bool = False) -> None:
+        self._verbose = verbose
         self._lock = threading.Lock()
         self._activities: list[tuple[str, float]] = []
         self._spoke = time.monotonic()
@@ -39,6 +40,11 @@ class TerminalProgress(Progress):
         """Print a step."""
         self._spoke = time.monotonic()
         say(message)
+
+    def detail(self, line: str) -> None:
+        """Print another program's line, if the user has asked for those."""
+        if self._verbose:
+            self.tell(line)
 
     def warn(self, message: str) -> None:
         """Print a warning, once."""

@@ -1,104 +1,116 @@
-"""What an install keeps of an environment, what it changes there, and what `--sync` removes."""
+"""What an install keeps of an environment, and what it removes."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.version import Version
 
 from cudaresolve.audit.installed.distributions import Distribution
-from cudaresolve.audit.installed.survey import Survey
+from cudaresolve.audit.installed.present import Present
+from cudaresolve.build.toolchain import hook
 from cudaresolve.compat import rules
 from cudaresolve.compat.links import served_by
-from cudaresolve.compat.package import Package
 from cudaresolve.dependencies import applicable, reach
+from cudaresolve.installing.run_time import uses_hook
 from cudaresolve.names import normalize
+from cudaresolve.net.remote import local_path
 from cudaresolve.resolve.request import Line, Request
-from cudaresolve.resolve.result import Lock, Pin
-from cudaresolve.target.model import Target
+from cudaresolve.resolve.result import Lock
+from cudaresolve.target.host import Host
 from cudaresolve.workspace import Workspace
 
-_INSTALLERS = ("pip", "setuptools", "wheel", "uv", "cudaresolve")
+INSTALLERS = ("pip", "setuptools", "wheel", "uv", "cudaresolve")
 
 
 def keeping(
     request: Request,
-    present: Mapping[str, Distribution],
-    target: Target,
+    installed: Mapping[str, Distribution],
+    moving: Collection[str],
+    host: Host,
     workspace: Workspace,
-    moving: Collection[str] = (),
 ) -> Request:
     """The request, changed to keep what is installed wherever that runs.
 
     Earlier pins win, and the projects in `moving` are not kept.
     """
-    platform, policy = target.host.platform, request.policy
-    decided = {*moving, *request.first, *request.direct, *policy.allow_build}
-    staying = {
-        name: one
-        for name, one in present.items()
-        if one.info and name not in decided and not served_by(name)
-        if request.preferred.get(name, one.version) == one.version
-    }
-    survey = Survey(workspace, platform)
-    own = {}
-    for name, one in staying.items():
-        if one.is_own or one.installer == "conda" or one.version.local:
-            package = survey.read(one, name in policy.cpu_ok).package
-            if _is_irreplaceable(one, package, workspace):
-                own[name] = package
-    frameworks = [name for name in staying if rules.rules_for(name, None, platform).must_hold]
-    pins = (Requirement(f"{name}=={staying[name].version}") for name in frameworks)
+    # The hook is made here, so no index is to be asked about its name.
+    installed = {name: one for name, one in installed.items() if one.info and name != hook.NAME}
+    decided = {*moving, *request.direct, *request.policy.allow_build}
+    versions, wishes = {}, []
+    for name, one in installed.items():
+        is_pinned_otherwise = request.preferred.get(name, one.version) != one.version
+        if name in decided or is_pinned_otherwise or served_by(name):
+            continue
+        versions[name] = one.version
+        if rules.rules_for(name, None, host.platform).must_hold:
+            wishes.append(Line(Requirement(f"{name}=={one.version}"), "what is installed"))
+    replaceable = {*moving, *request.preferred}
     return replace(
         request,
-        preferred={name: one.version for name, one in staying.items()} | dict(request.preferred),
-        wishes=(*request.wishes, *(Line(pin, "what is installed") for pin in pins)),
-        present=own,
+        preferred=versions | dict(request.preferred),
+        wishes=(*request.wishes, *wishes),
+        present=Present(installed, replaceable, request, host.platform, workspace),
     )
 
 
-def _is_irreplaceable(one: Distribution, package: Package, workspace: Workspace) -> bool:
-    """Whether no source offers an installed package. One without kernels may lose its label."""
-    if one.installer == "conda" or (one.is_own and package.uses_gpu):
-        return True
-    offered = {release.version for release in workspace.repository.releases(one.name)}
-    if package.uses_gpu or package.rules.curated:
-        return one.version not in offered
-    return Version(one.version.public) not in offered
+def limits_broken(lock: Lock, installed: Mapping[str, Distribution]) -> Iterator[Line]:
+    """What the packages outside a lock require of its pins, have today, and would lose."""
+    pins = {pin.name: pin for pin in lock.pins}
+    for name in sorted(installed.keys() - pins.keys()):
+        for limit in requirements_of(installed[name], lock.target.host):
+            other = normalize(limit.name)
+            if other not in pins or other not in installed:
+                continue
+            had = limit.specifier.contains(installed[other].version, prereleases=True)
+            if had and not limit.specifier.contains(pins[other].version, prereleases=True):
+                yield Line(Requirement(f"{other}{limit.specifier}"), str(installed[name]))
 
 
-def to_install(lock: Lock, present: Mapping[str, Distribution]) -> list[Pin]:
-    """The pins whose versions are not there yet."""
-    return [
-        pin
-        for pin in lock.pins
-        if pin.name not in present or present[pin.name].version != pin.version
-    ]
+def requirements_of(one: Distribution, host: Host) -> list[Requirement]:
+    """What an installed package requires. Old installers passed over lines that are not valid."""
+    try:
+        return applicable(one.metadata, host.markers)
+    except ValueError:
+        return []
 
 
-def changes(lock: Lock, present: Mapping[str, Distribution], removed: list[str]) -> Iterator[str]:
-    """What an install does to an environment, a line for each package."""
-    for pin in to_install(lock, present):
-        before = present.get(pin.name)
-        yield f"{before} -> {pin.version}" if before else f"{pin.package} is added"
-    yield from (f"{present[name]} is removed" for name in removed)
+def in_the_way(lock: Lock, installed: Mapping[str, Distribution]) -> set[str]:
+    """The installed packages whose place a pin takes: they hold the same modules, or served it."""
+    provided = {pin.package.rules.twin for pin in lock.pins} - {None}
+    found = set()
+    for name in _outside(lock, installed):
+        module = rules.rules_for(name, installed[name].version, lock.target.host.platform).twin
+        is_old_loader = served_by(name) in lock and not lock[served_by(name) or ""].to_build
+        if module in provided or name in lock.stand_ins or is_old_loader:
+            found.add(name)
+    return found
 
 
-def outside(lock: Lock, present: Mapping[str, Distribution]) -> list[str]:
-    """What `--sync` removes: all that is not locked, but the installers and this tool itself."""
+def not_locked(
+    lock: Lock, installed: Mapping[str, Distribution], folders: Collection[Path]
+) -> set[str]:
+    """What `--sync` removes. The installers stay, and so does a project in one of `folders`."""
 
-    def required_by(name: str) -> Iterator[str]:
-        found = (
-            applicable(present[name].metadata, lock.target.host.markers) if name in present else ()
-        )
-        return (normalize(requirement.name) for requirement in found)
+    def required_by(name: str) -> list[str]:
+        needed = requirements_of(installed[name], lock.target.host) if name in installed else []
+        return [normalize(requirement.name) for requirement in needed]
 
-    wanted = {
-        *(pin.name for pin in lock.pins),
-        *(p.name for p in lock.kept),
-        *reach(_INSTALLERS, required_by),
-    }
-    removable = (name for name, one in present.items() if one.info and one.installer != "conda")
-    return sorted(set(removable) - wanted)
+    staying = set(reach(INSTALLERS, required_by))
+    if uses_hook(lock):
+        staying.add(hook.NAME)
+    for name, one in installed.items():
+        if one.is_editable:
+            source = local_path(one.origin["url"]).resolve()
+            if any(source.is_relative_to(f) or f.is_relative_to(source) for f in folders):
+                staying.add(name)
+    return _outside(lock, installed) - staying
+
+
+def _outside(lock: Lock, installed: Mapping[str, Distribution]) -> set[str]:
+    """conda's packages are never an installer's to remove."""
+    locked = {*(pin.name for pin in lock.pins), *(package.name for package in lock.kept)}
+    removable = {name for name, one in installed.items() if one.info and one.installer != "conda"}
+    return removable - locked

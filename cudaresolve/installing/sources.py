@@ -1,4 +1,4 @@
-"""An installer's run on a lock, and what is done where it fails on one of the ordinary sdists."""
+"""Installing some of a lock's pins, and what is done where an ordinary source does not build."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from pathlib import Path
 from cudaresolve.build.backend import StepError, interpreter
 from cudaresolve.errors import UnfinishedError
 from cudaresolve.formats import requirements_lock
+from cudaresolve.formats.support import beside, support_files
 from cudaresolve.index.files import Location, Release
 from cudaresolve.installing.build_log import BuildLog
 from cudaresolve.installing.installer import Installer
@@ -27,82 +28,61 @@ class UnbuildableError(UnfinishedError):
         self.name = name
 
 
-def steps_for(pins: Sequence[Pin], lock: Lock, file: Path) -> list[list[str]]:
-    """Write some of a lock's pins to `file`, and give the arguments that install them alone."""
-    part = replace(lock, pins=tuple(pins), pip_flags=(), build_limits=())
+def arguments_for(pins: Sequence[Pin], lock: Lock, file: Path) -> list[str]:
+    """Write some of a lock's pins to `file`, and give the arguments that install them alone.
+
+    The installer is told the sources in another way, so the file names none.
+    """
+    limits = lock.build_limits if any(not pin.files[0].is_wheel for pin in pins) else ()
+    flags = ("--no-deps", *lock.pip_flags)
+    part = Lock(lock.target, tuple(pins), pip_flags=flags, build_limits=limits)
+    part = beside(part, str(file))
+    for output in support_files(part, str(file)):
+        Path(output.path).parent.mkdir(exist_ok=True)
+        Path(output.path).write_bytes(output.data)
     file.write_text(requirements_lock.dumps(part, None, str(file)), "utf-8")
-    steps = requirements_lock.install_steps(part, file)
-    return [list(dict.fromkeys(["--no-deps", *lock.pip_flags, *step])) for step in steps]
+    (step,) = requirements_lock.install_steps(part, file)
+    return step
 
 
-class Attempt:
-    """Installs one lock. `new` are its pins that are not there yet. `policy` binds tools."""
+def steps_for(pins: Sequence[Pin], lock: Lock, file: Path) -> list[list[str]]:
+    """The same, as a list of runs."""
+    return [arguments_for(pins, lock, file)]
 
-    def __init__(
-        self,
-        lock: Lock,
-        path: Path,
-        new: Sequence[Pin],
-        policy: Policy,
-        workspace: Workspace,
-        scratch: Path,
-    ):
-        self._lock = lock
-        self._path = path
-        self._request = Request((), policy=policy)
-        self._workspace = workspace
-        self._scratch = scratch
-        hashed = (pin for pin in new if pin.files[0].sha256 and not pin.to_build)
-        self._sdists = [pin for pin in hashed if not pin.files[0].is_wheel]
-        self._supplied: set[str] = set()
 
-    def run(self, installer: Installer) -> None:
-        """Install the lock. A build that lacks a program gets it, where a wheel has that."""
-        try:
-            for step in requirements_lock.install_steps(self._lock, self._path):
-                installer.install(step, str(self._path))
-        except UnfinishedError:
-            mended = installer
-            for pin in self._sdists:
-                mended = self._able_to_build(pin, mended)
-            if mended is installer:
-                raise
-            self.run(mended)
-
-    def _able_to_build(self, pin: Pin, installer: Installer) -> Installer:
-        """Build an sdist into a scratch folder. An installer keeps what it has built before."""
-        lock, workspace = self._lock, self._workspace
-        limits = requirements_lock.build_constraints_path(self._path)
-        flags = ["--build-constraint", str(limits)] if lock.build_limits else []
-        flags += ["--target", str(self._scratch / "trial")]
-        log = BuildLog(workspace.cache.folder / "logs", pin.package, workspace.progress)
+def build(
+    pin: Pin, arguments: Sequence[str], installer: Installer, policy: Policy, workspace: Workspace
+) -> Path:
+    """Install one source under a new prefix. It gets a program that it lacks, if a wheel has it."""
+    logs, blank = workspace.cache.folder / "logs", workspace.client.credentials.blank
+    supplied = set()
+    while True:
+        log = BuildLog(logs, pin.package, workspace.progress, blank)
         try:
             with log.recording() as output:
-                for step in steps_for([pin], lock, self._scratch / "trial.txt"):
-                    installer.install([*flags, *step], str(pin.package), output)
+                prefix = installer.fetch(arguments, str(pin.package), output)
         except UnfinishedError as error:
-            lack = log.lack()
-            equipped = lack and lack.requirement and self._with(lack.requirement, pin, installer)
-            if not equipped:
-                raise UnbuildableError(pin.name, log.failure(error.message)) from None
-            installer = self._able_to_build(pin, equipped)
-        log.path.unlink()
-        return installer
-
-    def _with(self, tool: str, pin: Pin, installer: Installer) -> Installer | None:
-        """The installer with a tool's programs on its PATH. They stay out of the environment."""
-        if tool in self._supplied:
-            return None
-        self._supplied.add(tool)
-        workspace = self._workspace
-        source = Release(pin.name, pin.version, Location(pin.source), lambda: list(pin.files))
-        python, version = interpreter(None)
+            failure = UnbuildableError(pin.name, log.failure(error.message))
+        else:
+            log.path.unlink()
+            return prefix
+        lack = log.lack()
+        if not (lack and lack.requirement) or lack.requirement in supplied:
+            raise failure
+        supplied.add(lack.requirement)
         try:
-            files = lock_tools(self._request, workspace, source, [tool], version)
-            home = workspace.sources.tools().python_with(python, version, files, str(pin.package))
+            programs = _programs_of(lack.requirement, pin, policy, workspace)
         except (UnfinishedError, StepError):
-            return None
-        workspace.progress.tell(f"Fetched {tool} for the build of {pin.package}")
+            raise failure from None
+        workspace.progress.tell(f"Fetched {lack.requirement} for the build of {pin.package}")
         path = installer.variables.get("PATH") or os.pathsep.join(os.get_exec_path())
-        variables = installer.variables | {"PATH": f"{path}{os.pathsep}{home.parent}"}
-        return replace(installer, variables=variables)
+        variables = installer.variables | {"PATH": f"{path}{os.pathsep}{programs}"}
+        installer = replace(installer, variables=variables)
+
+
+def _programs_of(tool: str, pin: Pin, policy: Policy, workspace: Workspace) -> Path:
+    """The folder with a tool's programs. They stay out of the user's environment."""
+    source = Release(pin.name, pin.version, Location(pin.source), lambda: list(pin.files))
+    python, version = interpreter(None)
+    files = lock_tools(Request((), policy=policy), workspace, source, [tool], version)
+    return workspace.sources.tools().python_with(python, version, files, str(pin.package)).parent

@@ -79,7 +79,10 @@ class Env:
 
     def paste(self, result):
         """Run the last line of a report in a shell."""
-        subprocess.run(result.out.splitlines()[-1], shell=True, check=True, capture_output=True)
+        done = subprocess.run(
+            result.out.splitlines()[-1], shell=True, text=True, capture_output=True
+        )
+        assert done.returncode == 0, done.stderr
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from cudaresolve.audit.installed import probes
 from cudaresolve.audit.installed import system as loader
 from cudaresolve.errors import InputError
 from cudaresolve.target import nvml
+from cudaresolve.target.gpus import Gpu
 from tests.audit.doctor_support import RUNTIME, TORCH, env  # noqa: F401
 from tests.support import binary
 
@@ -221,7 +222,7 @@ def framework(env, code):
     ],
 )
 def test_run_reports_a_failed_launch(env, monkeypatch, code, level, said):
-    monkeypatch.setattr(nvml, "detect_gpus", lambda: ["a GPU"])
+    monkeypatch.setattr(nvml, "detect_gpus", lambda: [Gpu(80, "A100")])
     monkeypatch.setattr(probes, "TIMEOUT", 0.5 if "sleep" in code else 60)
     [finding] = framework(env, code)()["findings"]
     assert (finding["kind"], finding["level"]) == ("run", level)

@@ -85,11 +85,11 @@ def test_a_replaced_library_is_judged_and_restored(env, index, read):
     assert env.doctor(gpu="5090").code == 0
     env.put(LIBRARY, "torch_cu12_pascal.so")
     read.clear()
-    result = env.doctor(gpu="5090")
+    result = env.doctor("--no-fix", gpu="5090")
     assert f"error: torch 9.0 has had {LIBRARY} replaced" in result.out
     assert "has no kernels for RTX 5090" in result.out
     assert (read, index.requests) == ([LIBRARY], [])
-    env.paste(result)
+    env.paste(env.doctor(gpu="5090"))
     assert env.findings(gpu="5090") == []
 
 

@@ -1,7 +1,6 @@
 """Broken environments from end to end: the cause is named, and the pasted fix makes them pass."""
 
 import json
-import subprocess
 import sys
 
 import pytest
@@ -36,7 +35,7 @@ def test_report_a_no_kernel_image(env, index):
     result = env.doctor(gpu="V100")
     assert "error: xformers 0.0.13 has no kernels for V100 (sm_70)" in result.out
     assert NO_IMAGE in result.out
-    assert result.out.endswith(" xformers==0.0.16\n")
+    assert "Fix (xformers 0.0.13 -> 0.0.16):\n  cudaresolve install --repair " in result.out
     assert mended(env, result, gpu="V100")["torch"] == "9.0"
 
 
@@ -81,6 +80,8 @@ def test_twins_leave_one_whole(env, index):
     for name, files in (("onnxruntime-gpu", gpu), ("onnxruntime", cpu)):
         index.add(name, "1.0", files, tag=TAG)
         env.add(name, "1.0", files)
+    env.add("rembg", "1.0", requires=["onnxruntime"])
+    index.add("rembg", "1.0", requires=["onnxruntime"])
     result = env.doctor()
     assert "overwrite each other" in result.out
     assert mended(env, result) == {"onnxruntime-gpu": "1.0"}
@@ -88,7 +89,8 @@ def test_twins_leave_one_whole(env, index):
 
 def test_a_deleted_runtime_wheel_is_added(env, index):
     index.add_torch("9.0", 12, tag=TAG)
-    env.add("torch", "9.0", TORCH, requires=["nvidia-cuda-runtime-cu12"], known=True)
+    files = TORCH | {"torch/__init__.py": b""}
+    env.add("torch", "9.0", files, requires=["nvidia-cuda-runtime-cu12"], known=True)
     result = env.doctor()
     assert "libcudart.so.12: cannot open shared object file" in result.out
     assert "torch==" not in result.out
@@ -131,20 +133,45 @@ def test_where_no_release_runs(env, index):
     assert report["fix"] is None and "no set of published releases" in report["hints"][0]
 
 
-def test_pip_is_used_where_the_environment_has_it(env, index):
-    subprocess.run([env.python, "-m", "ensurepip"], check=True, capture_output=True)
-    index.add("sparse-ops", "1.1", {"k.so": "sm80_ptx.so"}, tag=TAG)
-    env.add("sparse-ops", "1.0", {"k.so": "sm80.so"})
-    result = env.doctor(gpu="H100")
-    assert " -m pip install " in result.out
-    assert mended(env, result, gpu="H100") == {"sparse-ops": "1.1"}
+def test_the_fix_mends_what_its_own_change_would_break(env, index):
+    """The new kernels need a newer helper, which has lost a name that peft imports."""
+    for version, code in (("1.0", b"old = 1"), ("2.0", b"old = new = 1"), ("3.0", b"new = 1")):
+        index.add("helper", version, {"helper.py": code}, tag="py3-none-any")
+    peft = {"files": {"peft.py": b"from helper import old"}, "requires": ["helper", "sparse-ops"]}
+    index.add("peft", "1.0", tag="py3-none-any", **peft)
+    index.add("sparse-ops", "1.1", {"k.so": "sm80_ptx.so"}, requires=["helper>1"], tag=TAG)
+    env.add("sparse-ops", "1.0", {"k.so": "sm80.so"}, requires=["helper"])
+    env.add("helper", "3.0", {"helper.py": b"new = 1"})
+    env.add("peft", "1.0", **peft)
+    assert mended(env, env.doctor(gpu="H100"), gpu="H100") == {"sparse-ops": "1.1"}
+    assert env.doctor("--imports", gpu="H100").code == 0
+
+
+@pytest.mark.parametrize("harm", ["uninstalled", "deleted", "upgraded"])
+def test_a_failed_import_gets_the_same_fix(env, index, harm):
+    old = {"hub/__init__.py": b"from hub.files import get", "hub/files.py": b"get = 1"}
+    new = {"hub/__init__.py": b""}
+    app = {"files": {"app.py": b"from hub import get"}, "requires": ["hub"]}
+    index.add("hub", "1.0", old, tag="py3-none-any")
+    index.add("hub", "2.0", new, tag="py3-none-any")
+    index.add("app", "1.0", tag="py3-none-any", **app)
+    env.add("app", "1.0", **app)
+    if harm == "upgraded":
+        env.add("hub", "2.0", new)
+    if harm == "deleted":
+        env.add("hub", "1.0", old)
+        (env.site / "hub/files.py").unlink()
+    result = env.doctor("--imports")
+    assert (result.code, "app 1.0 does not import" in result.out) == (1, True)
+    env.paste(result)
+    assert env.report("--imports")["imported"] == ["app"]
 
 
 def test_the_fix_holds_no_credentials(env, index):
     index.add("sparse-ops", "1.1", {"k.so": "sm80_ptx.so"}, tag=TAG)
     env.add("sparse-ops", "1.0", {"k.so": "sm80.so"})
     result = env.doctor("--index-url", index.url.replace("//", "//me:secret@"), gpu="H100")
-    assert f"--index-url={index.url}" in result.out and "secret" not in result.out
+    assert f"--index-url {index.url}" in result.out and "secret" not in result.out
 
 
 def test_windows_gets_a_line_for_each_command(monkeypatch):

@@ -7,12 +7,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from packaging.version import Version
 from uv import find_uv_bin
 
 from cudaresolve.build.toolchain.checking import ToolchainReport
 from cudaresolve.build.toolchain.plan import build_plan
-from cudaresolve.installing import installer as installers
 from cudaresolve.installing.toolchains import Toolchain
 from tests.installing import (
     TAG,
@@ -101,12 +99,13 @@ def test_a_library_that_a_twin_took_with_it_is_put_back(index, venv, install):
     assert library(venv).read_bytes() == binary("sm80.so")
 
 
-def test_a_twin_outside_the_lock_is_pointed_out(index, venv, install):
+def test_a_package_with_the_same_module_gives_way(index, venv, install):
     index.add("faiss-cpu", "1.0")
     venv.install("faiss-cpu")
     add_kernels(index, name="faiss-gpu-cu12")
     require("faiss-gpu-cu12")
-    assert "uninstall faiss-cpu" in install().err
+    assert "faiss-cpu 1.0 is removed" in install().err
+    assert list(venv.installed()) == ["faiss-gpu-cu12"]
 
 
 @both
@@ -134,7 +133,7 @@ def test_the_installers_failure_is_not_a_success(index, install):
     require("helper")
     result = install()
     assert result.code == 3
-    assert "uv could not install requirements.lock" in result.err
+    assert "uv could not install helper 1.0" in result.err
 
 
 def test_the_environment_overrules_a_profile_but_not_a_flag(index, venv, cli, install):
@@ -263,10 +262,3 @@ def test_a_lock_with_a_folder_and_a_repository(index, venv, install, cli, instal
     assert set(venv.installed()) == {"kerns", "mine", "theirs"}
     assert cli("check", "--gpu", "A100").code == 0
     assert cli("check", "--gpu", "T4").code == 1
-
-
-def test_a_pip_too_old_for_pylock_is_named(install, monkeypatch):
-    monkeypatch.setitem(installers._OLDEST_PIP, "a pylock.toml", Version("999"))
-    require("kerns")
-    result = install("-o", "pylock.toml", installer="pip")
-    assert (result.code, "only pip 999 or newer can install a pylock" in result.err) == (2, True)

@@ -1,17 +1,13 @@
 """`install` imports the user's requirements, and mends a pair of versions that disagree."""
 
+import json
 from pathlib import Path
 
 import pytest
 
-from tests.installing import Venv, on_linux, require
+from tests.installing import Venv, on_linux, publish, require
 
 pytestmark = on_linux
-
-
-def publish(index, name, version, code, day, requires=()):
-    files = {f"{name}/__init__.py": code.encode()}
-    index.add(name, version, files, tag="py3-none-any", requires=requires, uploaded=f"{day}T00:00Z")
 
 
 @pytest.fixture
@@ -101,3 +97,100 @@ def test_only_a_well_known_module_that_nobody_requires_is_added(index, install, 
     require("usesstranger")
     assert install().code == 1
     assert ("einops" in venv.installed(), "stranger" in venv.installed()) == (True, False)
+
+
+def test_an_added_module_stays_in_later_locks(index, install, cli):
+    publish(index, "einops", "1", "", "2024-01-01")
+    publish(index, "model", "1", "import einops", "2025-01-01")
+    require("model")
+    assert install().code == 0
+    require("model", "hub")
+    assert install().code == 0
+    assert "einops==1 " in Path("requirements.lock").read_text()
+    require("hub")
+    assert install().code == 0
+    assert "einops" not in Path("requirements.lock").read_text()
+
+
+def test_relax_shows_a_pin_that_the_proof_has_moved(install):
+    require("app", "hub==2")
+    said = install("--relax").err
+    assert "-hub==2\n" in said and "+hub==1\n" in said
+
+
+def test_one_import_does_not_hide_anothers_failure(index, install):
+    publish(index, "aaa", "1", "import builtins; builtins.helped = 1", "2025-01-01")
+    publish(index, "bbb", "1", "helped", "2025-01-01")
+    result = install("aaa", "bbb")
+    assert (result.code, "bbb 1 does not import" in result.err) == (1, True)
+
+
+def test_one_import_does_not_cause_anothers_failure(index, install, venv):
+    publish(index, "aaa", "1", "import hub; del hub.new_name", "2025-01-01", ["hub"])
+    publish(index, "bbb", "1", "from hub import new_name", "2025-01-01", ["hub"])
+    assert install("aaa", "bbb").code == 0
+    assert venv.installed()["hub"].version == "2"
+
+
+def test_a_daemon_neither_holds_the_install_nor_outlives_it(index, install, tmp_path):
+    code = f"""
+import subprocess
+daemon = subprocess.Popen(["sleep", "3000"])
+open({str(tmp_path / "pid")!r}, "w").write(str(daemon.pid))
+"""
+    publish(index, "server", "1", code, "2025-01-01")
+    assert install("server").code == 0
+    status = Path("/proc", (tmp_path / "pid").read_text(), "status")
+    assert not status.exists() or "zombie" in status.read_text()
+
+
+@pytest.mark.parametrize(
+    "opening", [None, "__path__ = __import__('pkgutil').extend_path(__path__, __name__)"]
+)
+def test_a_namespace_package_is_imported_by_its_own_modules(index, install, opening):
+    files = {"space/trace/__init__.py": b"", "space/context/__init__.py": b"import is_gone"}
+    if opening:
+        files["space/__init__.py"] = opening.encode()
+    index.add("space-api", "1", files, tag="py3-none-any")
+    result = install("space-api")
+    assert (result.code, "No module named 'is_gone'" in result.err) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("code", "lack"),
+    [
+        ("raise OSError('libcuda.so.1: cannot open')", "GPU"),
+        ("import os; os.environ['DISPLAY']", "screen"),
+        ("raise ImportError('cannot import name DISPLAY_MODES')", None),
+        ("try:\n raise OSError('libcuda.so.1')\nexcept OSError:\n import is_gone", None),
+        ("raise OSError('PortAudio library not found')", None),
+    ],
+)
+def test_only_a_last_error_from_the_machines_lack_is_excused(
+    index, install, monkeypatch, code, lack
+):
+    monkeypatch.setattr("cudaresolve.target.nvml.has_gpu", lambda: False)
+    monkeypatch.delenv("DISPLAY", raising=False)
+    publish(index, "eager", "1", code, "2025-01-01")
+    result = install("eager", "--json")
+    assert result.code == (0 if lack else 1)
+    if lack:
+        report = json.loads(result.out)
+        assert (report["imported"], report["excused"]) == ([], {"eager": lack})
+        assert f"as this machine has no {lack}: eager" in result.err
+
+
+def test_a_machine_with_a_screen_has_no_such_excuse(index, install, monkeypatch):
+    monkeypatch.setenv("DISPLAY", ":0")
+    publish(index, "eager", "1", "raise OSError('could not connect to display')", "2025-01-01")
+    assert install("eager").code == 1
+
+
+def test_a_trial_does_not_see_what_it_has_removed(index, install, venv):
+    publish(index, "lib", "1", "", "2023-01-01", more={"lib/old/__init__.py": b""})
+    publish(index, "lib", "2", "", "2025-01-01")
+    publish(index, "user", "1", "import lib.old", "2023-01-01", ["lib"])
+    assert install("user", "lib==1").code == 0
+    assert install("user", "lib==2").code == 1
+    assert install("lib==2").code == 0
+    assert not any(venv.folder.glob("lib/*/site-packages/lib/old"))

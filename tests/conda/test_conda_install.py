@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
+from cudaresolve.conda.creating import Linker
 from tests.conda.channel import builds, write_environment
 from tests.installing import on_linux
 
@@ -35,12 +36,45 @@ def test_the_environment_holds_the_builds_that_run(forge, install):
     assert builds()["cudnn"] == "9.10.2 h0"
 
 
-def test_a_second_install_replaces_and_removes(forge, install):
-    forge.add("tool", "1", files={"bin/tool": b"1"})
+def test_a_second_install_replaces_and_only_sync_removes(forge, install):
+    forge.add("tool", "1", files={"bin/tool": b"1", "bin/old": b""})
     forge.add("tool", "2", files={"bin/tool": b"2"})
     assert install("cudnn", "tool=1", flags=["--prefix", "env"]).code == 0
     assert install("tool=2", flags=["--prefix", "env"]).code == 0
-    assert (installed("env"), Path("env/bin/tool").read_text()) == ({"tool-2-0"}, "2")
+    assert installed("env") == {"tool-2-0", "cudnn-9.20.0-h0", "cuda-version-12.0-0"}
+    assert (Path("env/bin/tool").read_text(), Path("env/bin/old").exists()) == ("2", False)
+    assert install("tool=2", flags=["--prefix", "env", "--sync"]).code == 0
+    assert installed("env") == {"tool-2-0"}
+
+
+def test_a_package_of_the_users_that_would_break_stops_the_install(channel, install):
+    channel.add("tool", "1")
+    channel.add("tool", "2")
+    channel.add("plugin", "1", depends=["tool <2"])
+    assert install("tool=1", "plugin").code == 0
+    Path("conda-linux-64.lock").unlink()  # So the plugin is one that the user added by hand.
+    result = install("tool=2")
+    assert (result.code, "plugin needs tool <2" in result.err) == (1, True)
+    assert installed() == {"tool-1-0", "plugin-1-0"}
+    assert install("tool=2", flags=["--sync"]).code == 0
+
+
+def test_a_failure_while_linking_leaves_the_old_packages(channel, install, monkeypatch):
+    channel.add("tool", "1", files={"bin/tool": b"1"})
+    channel.add("tool", "2", files={"bin/tool": b"2", "share/new": b""})
+    assert install("tool=1").code == 0
+    lock, link = Path("conda-linux-64.lock").read_text(), Linker.link
+
+    def interrupted(self, prefix):
+        link(self, prefix)
+        if prefix.name == ".conda":
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Linker, "link", interrupted)
+    assert install("tool=2").code == 130
+    assert (installed(), Path(".conda/bin/tool").read_text()) == ({"tool-1-0"}, "1")
+    assert not Path(".conda/share/new").exists()
+    assert Path("conda-linux-64.lock").read_text() == lock
 
 
 def test_a_dry_run_and_a_refusal_write_nothing(forge, install):

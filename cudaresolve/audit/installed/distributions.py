@@ -85,6 +85,30 @@ class Distribution:
         """Every file that its RECORD lists."""
         return [row[0] for row in csv.reader(self.read("RECORD").splitlines()) if row]
 
+    def locations(self) -> list[Path]:
+        """Every file that uninstalling it removes."""
+        if not self.info:
+            return [file.location for file in self.files.values()]
+        places = [self.root / path for path in self.paths]
+        if not places:  # setup.py and Debian keep no RECORD.
+            places = [self.info / path for path in self.read("installed-files.txt").splitlines()]
+        if not places:
+            tops = self.read("top_level.txt").split()
+            places = [path for top in tops for path in _files_of(self.root / top)]
+        places += _files_of(self.info)
+        return [Path(os.path.normpath(place)) for place in places if not place.is_dir()]
+
+    @property
+    def has_lost_code(self) -> bool:
+        """Whether code of its own is gone, as after uninstalling a package that shared files."""
+        code = (path for path in self.paths if path.endswith(".py") or LIBRARY_NAME.search(path))
+        return not all(os.path.exists(self.root / path) for path in code)
+
+    @property
+    def is_editable(self) -> bool:
+        """Whether it was installed with -e."""
+        return bool(self.origin.get("dir_info", {}).get("editable"))
+
     @property
     def programs(self) -> list[NativeFile]:
         """Its files beside the interpreter. They get no hashes, as tools rewrite scripts."""
@@ -149,9 +173,11 @@ def list_distributions(environment: Environment) -> Listing:
     """Find what is installed in each of an environment's folders."""
     found: list[Distribution] = []
     for folder in environment.folders:
-        here = list(_in_folder(folder))
+        here = list(distributions_in(folder))
         for added in _added_folders(folder):
-            here += (d for d in _in_folder(added) if d.name not in {other.name for other in here})
+            here += (
+                d for d in distributions_in(added) if d.name not in {other.name for other in here}
+            )
         _add_strays(here)
         found += here
         if folder.name.endswith("-packages") or folder == environment.prefix:
@@ -163,7 +189,8 @@ def list_distributions(environment: Environment) -> Listing:
     return Listing(sorted(first.values(), key=lambda d: d.name), hidden)
 
 
-def _in_folder(folder: Path) -> Iterator[Distribution]:
+def distributions_in(folder: Path) -> Iterator[Distribution]:
+    """Those whose metadata lies in this very folder."""
     names = (n for n in os.listdir(folder) if n.endswith((".dist-info", ".egg-info", "EGG-INFO")))
     # Where two versions claim one folder, the files are those of the later install.
     infos = [folder / name for name in sorted(names) if (folder / name).exists()]
@@ -182,8 +209,7 @@ def _list_files(distribution: Distribution) -> None:
         if not (path.endswith(_PLAIN) or path.startswith("..") or ".dist-info/" in path):
             recorded = int(size) if size.isdecimal() else None
             distribution.files[path] = NativeFile(path, distribution.root / path, recorded, digest)
-    editable = distribution.origin.get("dir_info", {}).get("editable")
-    if rows and not editable:
+    if rows and not distribution.is_editable:
         return
     modules = distribution.read("top_level.txt").split() or [distribution.name.replace("-", "_")]
     roots, mapped = [distribution.root], {}
@@ -200,6 +226,13 @@ def _list_files(distribution: Distribution) -> None:
         distribution.tops |= {name, *(path.name for path in beside)}
         distribution.files.update((path.name, NativeFile(path.name, path)) for path in beside)
         distribution.files.update((f.path, f) for f in _walk(place, name.replace(".", "/")))
+
+
+def _files_of(place: Path) -> list[Path]:
+    """Those of a package, a module or a metadata folder."""
+    if place.is_dir():
+        return list(place.rglob("*"))
+    return [path for path in (place, place.with_name(f"{place.name}.py")) if path.is_file()]
 
 
 def _finder_mapping(finder: Path) -> dict[str, Path]:

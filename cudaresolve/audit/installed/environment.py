@@ -6,7 +6,7 @@ import ast
 import os
 import re
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cudaresolve import process
@@ -23,7 +23,10 @@ site.addsitedir = lambda folder, *args, **kwargs: sys.path.append(folder)
 site.execsitecustomize = site.execusercustomize = lambda: None
 site.main()
 version = '%d.%d.%d' % sys.version_info[:3] + 't' * ('free-thread' in sys.version)
-print(ascii((version, sys.prefix, sys.path)))
+import sysconfig
+own = [sysconfig.get_path(name) for name in ('purelib', 'platlib', 'stdlib')]
+user = site.getusersitepackages() if site.ENABLE_USER_SITE else None
+print(ascii((version, sys.prefix, sys.path, own, user)))
 """
 _LAYOUTS = [
     "local/lib*/python3*/*-packages",
@@ -42,6 +45,21 @@ class Environment:
     """Those that packages are installed in, in the order of `sys.path`."""
     python: Path | None = None
     python_version: str | None = None
+    own: tuple[Path, ...] = ()
+    """Where its interpreter was asked: the folders that an installer may change. Of these, new
+    packages go into the first."""
+    is_managed: bool = False
+    """Whether the system's package manager claims it, as PEP 668 lets it."""
+
+    @property
+    def root(self) -> Path:
+        """The folder under which an installer puts packages, programs and data."""
+        return root_of(self.own[0]) if self.own else self.prefix
+
+    @property
+    def is_virtual(self) -> bool:
+        """Whether it is a virtual environment."""
+        return (self.prefix / "pyvenv.cfg").is_file()
 
     @property
     def is_conda(self) -> bool:
@@ -59,14 +77,34 @@ def of_python(name: str | None) -> Environment:
     python = Path(found).absolute()
     done = process.run([python, "-S", "-c", _QUERY], timeout=60)
     try:
-        version, prefix, paths = ast.literal_eval(done.output.splitlines()[-1])
+        version, prefix, paths, (*own, standard), user = ast.literal_eval(
+            done.output.splitlines()[-1]
+        )
     except (ValueError, SyntaxError, IndexError) as error:
         raise InputError(
             f"{python} does not start as Python 3",
             hints=["--prefix DIR reads an environment without starting its interpreter"],
         ) from error
     folders = [Path(path) for path in paths if os.path.isdir(path)]
-    return Environment(Path(prefix), _distinct(folders), python, version)
+    environment = Environment(Path(prefix), _distinct(folders), python, version)
+    if environment.is_virtual:
+        return replace(environment, own=_distinct(list(map(Path, own))))
+    # As in pip, the user's own folder serves where the system's cannot be written.
+    changeable = [Path(folder) for folder in own if _can_write(Path(folder))]
+    if user and (os.path.isdir(user) or not changeable):
+        changeable.append(Path(user))
+    is_managed = Path(standard, "EXTERNALLY-MANAGED").is_file()
+    return replace(environment, own=_distinct(changeable), is_managed=is_managed)
+
+
+def _can_write(folder: Path) -> bool:
+    nearest = next(place for place in (folder, *folder.parents) if place.exists())
+    return os.access(nearest, os.W_OK)
+
+
+def root_of(site: Path) -> Path:
+    """The folder in which the programs and data lie that belong with a folder of packages."""
+    return site.parents[1] if os.name == "nt" else site.parents[2]
 
 
 def _active() -> str:
@@ -82,7 +120,7 @@ def of_prefix(folder: str) -> Environment:
     if not os.path.isdir(prefix):
         hints = ["for an interpreter, use --python"] if os.path.exists(prefix) else []
         raise InputError(f"{folder} is not a folder", hints=hints)
-    folders = _site_folders(prefix)
+    folders = site_folders(prefix)
     if not folders and any(prefix.glob("*.*-info")):
         folders = [prefix]
     if not folders and not (prefix / "conda-meta").is_dir():
@@ -101,13 +139,14 @@ def of_prefix(folder: str) -> Environment:
         version = stated[0] + ("t" if (version or "").endswith("t") else "")
     if settings.get("include-system-site-packages", "").lower() == "true" and "home" in settings:
         series = ".".join((version or "").split(".")[:2])
-        shared = _site_folders(Path(settings["home"]).parent)
+        shared = site_folders(Path(settings["home"]).parent)
         folders += [f for f in shared if f.parent.name in (f"python{series}", "python3", "Lib")]
     python = next((prefix / name for name in _INTERPRETERS if (prefix / name).exists()), None)
     return Environment(prefix, _distinct(folders), python, version)
 
 
-def _site_folders(prefix: Path) -> list[Path]:
+def site_folders(prefix: Path) -> list[Path]:
+    """The folders of packages under a prefix, in any of the usual layouts."""
     found = (path for pattern in _LAYOUTS for path in sorted(prefix.glob(pattern)))
     # conda links lib/python3.1 to lib/python3.1x.
     return [path for path in found if path.is_dir() and not path.parent.is_symlink()]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from cudaresolve.audit.installed.distributions import Distribution, Listing
 from cudaresolve.audit.installed.environment import Environment
+from cudaresolve.audit.installed.receipt import Waivers
 from cudaresolve.audit.installed.survey import Installed, Survey
 from cudaresolve.audit.installed.system import Shadow, SystemLibraries, with_borrowed
 from cudaresolve.compat.assess import PackageSet, assess
@@ -35,6 +35,7 @@ class Examination:
     """Those that conda did not install."""
     conda: list[Package]
     """conda's own packages that bear on the GPU."""
+    waivers: Waivers = field(default_factory=Waivers)
     borrowed: dict[str, dict[Link, Path]] = field(default_factory=dict)
     """For each project, the CUDA libraries that it takes from outside the wheels."""
     shadows: list[Shadow] = field(default_factory=list)
@@ -88,7 +89,13 @@ class Examination:
             whole = restored and one.published
             package = replace(one.package, contents=one.published) if whole else one.package
             packages.append(with_borrowed(package, self.borrowed.get(name, {})))
-        return assess(PackageSet(packages, supplied=self.from_conda), self.target)
+        members = PackageSet(
+            packages,
+            supplied=self.from_conda | self.waivers.without,
+            overridden=self.waivers.overridden,
+            newest=self.waivers.newest,
+        )
+        return assess(members, self.target)
 
     @cached_property
     def report(self) -> Report:
@@ -130,11 +137,12 @@ def examine(
     workspace: Workspace,
     *,
     strict: bool = False,
-    cpu_ok: Collection[str] = (),
+    waivers: Waivers,
 ) -> Examination:
     """Read an environment's files. None of its packages' code is run."""
+    target = replace(target, host=replace(target.host, has_own_libstdcxx=environment.is_conda))
     conda: list[Package] = []
-    own = listing.distributions
+    own, cpu_ok = listing.distributions, waivers.cpu_ok
     if environment.is_conda:
         conda += conda_meta.packages_in(environment.prefix, target, workspace, cpu_ok)
         own = _not_from_conda(environment.prefix, own)
@@ -142,7 +150,7 @@ def examine(
     with workspace.progress.doing("reading the installed files"):
         installed = {d.name: survey.read(d, d.name in cpu_ok) for d in own}
     by_name = {distribution.name: distribution for distribution in listing.distributions}
-    result = Examination(environment, target, by_name, listing.hidden, installed, conda)
+    result = Examination(environment, target, by_name, listing.hidden, installed, conda, waivers)
     system = SystemLibraries(environment, list(result.involved.values()), target)
     result.borrowed = {name: system.borrowed(one) for name, one in result.involved.items()}
     result.shadows = list(system.shadows())

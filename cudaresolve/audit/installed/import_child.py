@@ -1,6 +1,6 @@
-"""Imports some modules, and reports on each. This runs in the user's Python, from 3.6 on.
+"""Imports one project, and reports how that went. This runs in the user's Python, from 3.6 on.
 
-Its arguments are a JSON file of trials, and the file to which it appends a line for each step.
+Its arguments are the trial as JSON, and the file to which it writes the report.
 """
 
 import importlib
@@ -17,7 +17,7 @@ def describe(error: BaseException) -> object:
         chain.insert(0, chain[0].__cause__ or chain[0].__context__ or error)
     return [
         {
-            "text": type(link).__name__ + ": " + " ".join(str(link).split())[:400],
+            "text": type(link).__name__ + ": " + " ".join(str(link).split())[:600],
             "module": getattr(link, "name", None) if isinstance(link, ImportError) else None,
             "files": [frame.filename for frame in traceback.extract_tb(link.__traceback__)],
         }
@@ -35,21 +35,22 @@ def try_first_use(statement: str, module: str) -> None:
 
 
 def main() -> None:
-    """A line before each trial names the one that is to blame if the process dies."""
-    with open(sys.argv[1], encoding="utf-8") as file:
-        trials = json.load(file)
-    with open(sys.argv[2], "a", buffering=1, encoding="utf-8") as report:
-        del sys.argv[1:], sys.path[0]
-        for project, module, statements in trials:
-            report.write(json.dumps([project, "started"]) + "\n")
-            failure = None
-            try:
-                importlib.import_module(module)
-                for statement in statements:
-                    try_first_use(statement, module)
-            except BaseException as error:
-                failure = describe(error)
-            report.write(json.dumps([project, failure]) + "\n")
+    """With no report, the parent knows that the process died."""
+    trial, path = json.loads(sys.argv[1]), sys.argv[2]
+    del sys.argv[1:], sys.path[0]
+    own_process = os.getpid()
+    failure = None
+    try:
+        for module in trial["modules"]:
+            importlib.import_module(module)
+        for statement in trial["first_uses"]:
+            try_first_use(statement, trial["modules"][0])
+    except BaseException as error:
+        failure = describe(error)
+    if os.getpid() == own_process:  # A daemon that an import has forked must not report too.
+        with open(path, "w", encoding="utf-8") as report:
+            json.dump({"failure": failure}, report)
+    sys.stdout.flush()
     os._exit(0)  # A thread that some import started must not keep the process alive.
 
 

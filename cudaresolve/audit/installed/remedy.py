@@ -1,18 +1,21 @@
-"""The smallest change that makes an examined environment pass."""
+"""The smallest change that makes an examined environment pass.
+
+`doctor` shows it, and `install --repair` carries it out.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from packaging.version import Version
 
 from cudaresolve.audit.installed.examination import Examination
+from cudaresolve.audit.installed.present import Present
 from cudaresolve.audit.installed.survey import Installed
 from cudaresolve.compat.links import extends_torch, served_by
 from cudaresolve.compat.neighbours import overwrites
 from cudaresolve.compat.reasons import Kind
-from cudaresolve.compat.report import Finding, Status
 from cudaresolve.compat.rules import framework
 from cudaresolve.errors import CudaResolveError
 from cudaresolve.names import normalize
@@ -28,56 +31,51 @@ from cudaresolve.workspace import Workspace
 class Remedy:
     """What to install and to remove so that an environment passes."""
 
-    install: list[str] = field(default_factory=list)
-    """Requirements, each for one release. Together they need nothing more."""
+    lock: Lock | None = None
+    """The packages that were resolved again, most of which stay as they are."""
+    pins: list[Pin] = field(default_factory=list)
+    """Those of the lock that have to be installed."""
     remove: list[str] = field(default_factory=list)
-    sources: list[str] = field(default_factory=list)
-    """The projects of `install` that have no wheel. An installer must build no others."""
     changes: list[str] = field(default_factory=list)
     """The changes to GPU packages, in words."""
     advice: list[str] = field(default_factory=list)
-    """What the user has to do by other means, or why there is no command."""
+    """What the user has to do by other means, or why there is no fix."""
+
+    @property
+    def install(self) -> list[str]:
+        """Its pins as requirements. Together they need nothing more."""
+        return list(map(_requirement, self.pins))
 
 
 def remedy(
-    case: Examination, findings: Sequence[Finding], base: Request, workspace: Workspace
+    case: Examination, failing: Collection[str], base: Request, workspace: Workspace
 ) -> Remedy:
-    """Work out the fix. `base` has the user's policy and constraints."""
-    errors = [
-        f
-        for f in findings
-        if f.status is Status.FAILS and f.kind not in ("shadow", "run", "import", "toolchain")
-    ]
-    failing = {f.project for f in errors if f.project and f.project in case.installed}
+    """Work out the fix for some projects. `base` has the user's policy, and any more lines."""
     result = Remedy()
-    if any(
-        verdict.problems
-        for name, verdict in case.report.verdicts.items()
-        if name not in case.installed
-    ):
+    of_conda = (v for name, v in case.report.verdicts.items() if name not in case.installed)
+    if any(verdict.problems for verdict in of_conda):
         result.advice.append(
-            "solve the conda packages again with `cudaresolve lock environment.yml`"
+            "solve the conda packages again: `cudaresolve install environment.yml`"
         )
+    failing = case.installed.keys() & failing
     if not failing:
         return result
-    if case.to_restore:
-        for one in case.to_restore:
-            result.install.append(f"{one.package.name}=={one.package.version}")
-            result.changes.append(f"{one.package} is installed again")
-        return result
-    if not case.target.gpus:
-        result.advice.append("declare the GPU, and doctor works out the versions that run on it")
-        return result
     kept = _kept(case, failing)
-    lock = _resolve(case, kept, failing, base, workspace, result) if failing - kept else None
-    if lock:
-        _plan(case, lock, failing, result)
-    handled = {*(pin.name for pin in lock.pins), *result.remove} if lock else failing - kept
-    result.advice += _rebuilds(case, failing - handled, lock)
+    if failing - kept:
+        try:
+            result.lock = _resolve(case, kept, failing, base, workspace)
+        except CudaResolveError as error:
+            result.advice += [f"no fix could be worked out: {error.message}", *error.hints]
+        else:
+            _plan(case, failing, result)
+    handled = failing - kept
+    if result.lock:
+        handled = {*(pin.name for pin in result.lock.pins), *result.remove}
+    result.advice += _rebuilds(case, failing - handled, result.lock)
     return result
 
 
-def _kept(case: Examination, failing: set[str]) -> set[str]:
+def _kept(case: Examination, failing: Collection[str]) -> set[str]:
     """The projects that no index's release may take the place of.
 
     Those are the user's own code, whose names may be a stranger's on an index; their working
@@ -85,11 +83,10 @@ def _kept(case: Examination, failing: set[str]) -> set[str]:
     """
     kept = set()
     for name, one in case.installed.items():
-        distribution = one.distribution
-        working_build = distribution.built_here and name not in failing
-        if served_by(name):
+        if served_by(name) or not one.distribution.is_own:
             continue
-        if distribution.is_own and (working_build or not one.package.rules.curated):
+        is_working_build = one.distribution.built_here and name not in failing
+        if is_working_build or not one.package.rules.curated:
             kept.add(name)
     if framework() in kept | case.from_conda:
         extensions = (name for name, one in case.involved.items() if extends_torch(one.package))
@@ -99,80 +96,95 @@ def _kept(case: Examination, failing: set[str]) -> set[str]:
 
 def _with_system(case: Examination) -> Target:
     """What the machine lends to working packages, it can lend to their replacements."""
-    working = (
-        links for name, links in case.borrowed.items() if not case.report.verdicts[name].problems
-    )
-    majors = {link.library.cuda for links in working for link in links}
+    majors: set[int] = set()
+    for name, links in case.borrowed.items():
+        if not case.report.verdicts[name].problems:
+            majors.update(link.library.cuda for link in links)
     lent = majors.pop() if len(majors) == 1 else None
     return replace(case.target, system_cuda=case.target.system_cuda or lent)
 
 
-def _resolve(
-    case: Examination,
-    kept: set[str],
-    failing: set[str],
-    base: Request,
-    workspace: Workspace,
-    result: Remedy,
-) -> Lock | None:
-    """Packages that have nothing to do with GPUs are not resolved, but their limits are kept."""
+def _roots(case: Examination, kept: set[str], failing: Collection[str]) -> set[str]:
+    """What the user must have asked for, as far as it relies on a GPU package or a failing one."""
     graph = case.graph
     below_kept = {normalize(r.name) for name in kept for r in graph.requires[name]}
-    candidates = (case.requested | below_kept & case.distributions.keys()) - kept - case.from_conda
-    roots = {
-        name for name in candidates if graph.closure([name]) & (case.involved.keys() | failing)
+    candidates = (case.requested | (below_kept & case.distributions.keys())) - kept
+    concerned = {*case.involved, *failing}
+    return {
+        name
+        for name in candidates - case.from_conda
+        if graph.closure([name]) & concerned and not served_by(name)
     }
-    bystanders = (case.distributions.keys() - graph.closure(roots)) - (case.involved.keys() - kept)
-    limits = (r for name in sorted(bystanders) for r in graph.requires[name] if not graph.breaks(r))
-    held = (Line(r, "an installed package") for r in limits if r.specifier and not r.extras)
-    policy = replace(base, constraints=(*base.constraints, *held)).with_policy(
-        without=frozenset(kept)
+
+
+def _resolve(
+    case: Examination, kept: set[str], failing: Collection[str], base: Request, workspace: Workspace
+) -> Lock | None:
+    """The other packages are not resolved, but the limits that they set are kept."""
+    graph, roots = case.graph, _roots(case, kept, failing)
+    others = (case.distributions.keys() - graph.closure(roots)) - (case.involved.keys() - kept)
+    held = []
+    for name in sorted(others):
+        for limit in graph.requires[name]:
+            if limit.specifier and not limit.extras and not graph.breaks(limit):
+                held.append(Line(limit, str(case.distributions[name])))
+    roots |= {line.name for line in base.requirements}
+    request = replace(
+        base.with_policy(without=base.policy.without | kept),
+        constraints=(*base.constraints, *base.requirements, *held),
+        present=Present(case.distributions, failing, base, case.target.host.platform, workspace),
     )
     versions = {name: distribution.version for name, distribution in case.distributions.items()}
-    try:
-        lock = smallest_fix(versions, roots, _with_system(case), workspace, policy)
-    except CudaResolveError as error:
-        result.advice += [f"no fix could be worked out: {error.message}", *error.hints]
-        return None
+    return smallest_fix(versions, roots, _with_system(case), workspace, request)
+
+
+def _plan(case: Examination, failing: Collection[str], result: Remedy) -> None:
+    lock = result.lock
     if not lock:
         result.advice.append(
             "no set of published releases runs on this target;"
             " `cudaresolve lock` on your requirements says what blocks one"
         )
-    return lock
-
-
-def _plan(case: Examination, lock: Lock, failing: set[str], result: Remedy) -> None:
-    pinned = {pin.name for pin in lock.pins}
-    unused = (one for name, one in case.involved.items() if name not in pinned)
+        return
+    staying = {*(pin.name for pin in lock.pins), *(package.name for package in lock.kept)}
+    unused = (one for name, one in case.installed.items() if name not in staying)
     removed = [one for one in unused if _goes(case, one, lock, failing)]
     for pin in lock.pins:
         before, one = case.distributions.get(pin.name), case.involved.get(pin.name)
-        same = before and before.version == pin.version
-        if same and not (one and _is_spoilt(case, one, lock, failing, removed)):
+        is_same = before and before.version == pin.version
+        if is_same and not (one and _is_spoilt(case, one, lock, failing, removed)):
             continue
-        result.install.append(_requirement(pin))
-        if not pin.files[0].is_wheel:
-            result.sources.append(pin.name)
-        if (pin.evidence or one or before) and not pin.package.rules.promised:
+        result.pins.append(pin)
+        if (pin.evidence or one or before) and not pin.package.rules.promised and not pin.wheel:
             result.changes.append(_change(pin, before.version if before else None))
     result.remove = [one.package.name for one in removed]
     result.changes += (f"{o.package} is removed" for o in removed if not o.package.rules.promised)
 
 
 def _is_spoilt(
-    case: Examination, one: Installed, lock: Lock, failing: set[str], removed: list[Installed]
+    case: Examination,
+    one: Installed,
+    lock: Lock,
+    failing: Collection[str],
+    removed: Sequence[Installed],
 ) -> bool:
     """Whether a package that keeps its version must be installed again all the same."""
     if one.is_damaged or any(overwrites(one.package, other.package) for other in removed):
         return True
-    stale = one.distribution.built_here and extends_torch(one.package) and _moves_torch(case, lock)
-    return not one.published and (stale or one.package.name in failing)
+    if one.published:
+        return False
+    is_stale = extends_torch(one.package) and _moves_torch(case, lock)
+    has_problems = case.report.verdicts[one.package.name].problems
+    return (is_stale and one.distribution.built_here) or bool(has_problems)
 
 
-def _goes(case: Examination, one: Installed, lock: Lock, failing: set[str]) -> bool:
-    """Whether a GPU package that the fix does not use has to be uninstalled."""
+def _goes(case: Examination, one: Installed, lock: Lock, failing: Collection[str]) -> bool:
+    """Whether a package that the fix does not use has to be uninstalled."""
     name = one.package.name
+    if name in lock.stand_ins or served_by(name) in lock:
+        return True
+    if name not in case.involved:
+        return False
     if any(overwrites(one.package, pin.package) for pin in lock.pins):
         return True
     if one.distribution.is_own:
@@ -181,13 +193,14 @@ def _goes(case: Examination, one: Installed, lock: Lock, failing: set[str]) -> b
         stays = case.installed.keys() - {pin.name for pin in lock.pins}
         users = case.graph.closure(stays & case.requested)
         return name in failing or (name not in case.tops and name not in users)
-    twinned = any(reason.kind is Kind.TWIN for reason in case.report.verdicts[name].problems)
-    return twinned or (name in failing and name not in case.requested)
+    is_twin = any(reason.kind is Kind.TWIN for reason in case.report.verdicts[name].problems)
+    return is_twin or (name in failing and name not in case.requested)
 
 
 def _moves_torch(case: Examination, lock: Lock) -> bool:
-    after = (pin.version for pin in lock.pins if pin.name == framework())
-    return bool(case.torch and next(after, case.torch.version) != case.torch.version)
+    if not (case.torch and framework() in lock):
+        return False
+    return lock[framework()].version != case.torch.version
 
 
 def _requirement(pin: Pin) -> str:
@@ -204,7 +217,7 @@ def _change(pin: Pin, before: Version | None) -> str:
 
 
 def _rebuilds(case: Examination, unfixed: set[str], lock: Lock | None) -> Iterator[str]:
-    names = set(unfixed)
+    names = unfixed & case.involved.keys()
     if lock and _moves_torch(case, lock):
         extensions = {name for name, one in case.involved.items() if extends_torch(one.package)}
         names |= extensions - {pin.name for pin in lock.pins}
