@@ -13,7 +13,7 @@ from benchmarks.races import TOOL
 from benchmarks.timing import BIN
 from cudaresolve.audit.installed.environment import of_python
 from cudaresolve.audit.installed.imports import try_imports
-from cudaresolve.formats.inputs import parse_lines
+from cudaresolve.inputs.reading import parse_lines
 from cudaresolve.installing.leftovers import installed
 
 HEADER = ["Installed with", "Projects", "Import", "Import, and suit the GPU and driver"]

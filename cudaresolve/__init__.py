@@ -8,20 +8,20 @@ from cudaresolve._version import __version__ as __version__
 
 TYPE_CHECKING = False  # Importing typing would slow down every command's start.
 if TYPE_CHECKING:
-    from cudaresolve.api.checking import Checked, check
-    from cudaresolve.api.doctoring import Diagnosis, doctor
+    from cudaresolve.api.check import Checked, check
+    from cudaresolve.api.doctor import Diagnosis, doctor
     from cudaresolve.api.drafts import Why
-    from cudaresolve.api.inspecting import inspect
-    from cudaresolve.api.inspecting_locks import inspect_lock
+    from cudaresolve.api.inspect import inspect
+    from cudaresolve.api.inspect_lock import inspect_lock
     from cudaresolve.api.install import InstallResult, install
-    from cudaresolve.api.locking import lock, why
+    from cudaresolve.api.lock import lock, why
     from cudaresolve.api.logs import LogReading, read_log
     from cudaresolve.api.targets import make_target
     from cudaresolve.audit.inspection import Inspection, LockInspection
     from cudaresolve.compat.report import Report, Status, Verdict
     from cudaresolve.errors import CudaResolveError, IncompatibleError, InputError, UnfinishedError
-    from cudaresolve.formats.requirements_lock import dumps
     from cudaresolve.index.settings import IndexOptions
+    from cudaresolve.locks.requirements_lock import dumps
     from cudaresolve.progress import Progress
     from cudaresolve.resolve.result import Lock, Pin
     from cudaresolve.settings import Settings
@@ -29,19 +29,19 @@ if TYPE_CHECKING:
     from cudaresolve.target.model import Target
 
 _HOMES = {
-    "api.checking": ("Checked", "check"),
-    "api.doctoring": ("Diagnosis", "doctor"),
+    "api.check": ("Checked", "check"),
+    "api.doctor": ("Diagnosis", "doctor"),
     "api.drafts": ("Why",),
-    "api.inspecting": ("inspect",),
-    "api.inspecting_locks": ("inspect_lock",),
+    "api.inspect": ("inspect",),
+    "api.inspect_lock": ("inspect_lock",),
     "api.install": ("InstallResult", "install"),
-    "api.locking": ("lock", "why"),
+    "api.lock": ("lock", "why"),
     "api.logs": ("LogReading", "read_log"),
     "api.targets": ("make_target",),
     "audit.inspection": ("Inspection", "LockInspection"),
     "compat.report": ("Report", "Status", "Verdict"),
     "errors": ("CudaResolveError", "IncompatibleError", "InputError", "UnfinishedError"),
-    "formats.requirements_lock": ("dumps",),
+    "locks.requirements_lock": ("dumps",),
     "index.settings": ("IndexOptions",),
     "progress": ("Progress",),
     "resolve.result": ("Lock", "Pin"),

@@ -186,7 +186,8 @@ def test_doctor(kerns, env):  # noqa: F811
     found = cudaresolve.doctor(env.python, target("H100"))
     assert found.status is Status.FAILS
     assert [(f.kind, f.project) for f in found.findings] == [("kernels", "kerns")]
-    assert "kerns==1.0" in found.commands[-1]
+    assert found.remedy.install == ["kerns==1.0"]
+    assert found.commands[-1][:3] == ["cudaresolve", "install", "--repair"]
 
 
 @on_linux

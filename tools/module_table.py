@@ -18,7 +18,7 @@ import cudaresolve
 from cudaresolve import data
 from cudaresolve.exports import providers
 from cudaresolve.exports.providers import Row
-from cudaresolve.formats.inputs import read_inputs
+from cudaresolve.inputs.reading import read_inputs
 from cudaresolve.net.workers import in_parallel
 from cudaresolve.workspace import Workspace
 

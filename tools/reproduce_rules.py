@@ -19,7 +19,7 @@ from packaging.specifiers import SpecifierSet
 from cudaresolve import CudaResolveError, Settings, data, make_target
 from cudaresolve.exports.providers import modules_of
 from cudaresolve.exports.releases import history
-from cudaresolve.formats.inputs import parse_lines
+from cudaresolve.inputs.reading import parse_lines
 from cudaresolve.resolve import dates
 from cudaresolve.resolve.preparing import prepared
 from cudaresolve.resolve.request import Policy, Request

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from cudaresolve.api.drafts import Adjust, Draft, Why, is_written
+from cudaresolve.api.drafts import Adjust, Why
 from cudaresolve.api.jobs import Reading, conda_lock_path
 from cudaresolve.api.order import Order
 from cudaresolve.api.relocking import request_after
@@ -23,15 +23,16 @@ from cudaresolve.conda.environment import EnvironmentFile, Spec
 from cudaresolve.conda.explain import chain, newer_versions
 from cudaresolve.conda.judging import CondaPackage, release_number
 from cudaresolve.errors import IncompatibleError, InputError
-from cudaresolve.formats import existing_lock
-from cudaresolve.formats.destination import (
+from cudaresolve.inputs.kinds import is_yaml
+from cudaresolve.inputs.reading import Section
+from cudaresolve.locks import existing_lock
+from cudaresolve.locks.destination import (
     STDOUT,
     check_not_another_tools,
     check_writable,
 )
-from cudaresolve.formats.existing_lock import PINS
-from cudaresolve.formats.inputs import Section
-from cudaresolve.formats.kinds import is_yaml
+from cudaresolve.locks.draft import Draft, is_written
+from cudaresolve.locks.existing_lock import PINS
 from cudaresolve.names import normalize
 from cudaresolve.resolve.request import Line, Request
 from cudaresolve.resolve.result import Lock

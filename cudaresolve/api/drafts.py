@@ -6,11 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from cudaresolve.compat.package import Package
-from cudaresolve.formats.draft import Draft, is_written
 from cudaresolve.resolve.request import Request
 from cudaresolve.target.model import Target
-
-__all__ = ["Adjust", "Draft", "Why", "is_written"]
 
 Adjust = Callable[[Request, Target], Request]
 """Changes a request just before the search, as `install` does to keep what is installed."""

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from cudaresolve import files
 from cudaresolve.api.jobs import Job, Reading, other_inputs, read
-from cudaresolve.api.locking import open_workspace
+from cudaresolve.api.lock import open_workspace
 from cudaresolve.api.order import Options, Order
 from cudaresolve.api.planning import InstallPlanner
 from cudaresolve.api.sites import Manner, Site, site_of_wheels
@@ -20,9 +20,7 @@ from cudaresolve.api.targets import Machines
 from cudaresolve.audit.installed import judgement, receipt
 from cudaresolve.audit.installed.receipt import Receipt
 from cudaresolve.errors import CudaResolveError, InputError
-from cudaresolve.formats.destination import DEFAULTS, STDOUT, Destination, Output
-from cudaresolve.formats.draft import Draft, is_written
-from cudaresolve.formats.kinds import is_yaml
+from cudaresolve.inputs.kinds import is_yaml
 from cudaresolve.installing import keeping
 from cudaresolve.installing.builds import Built
 from cudaresolve.installing.installer import make_installer
@@ -31,6 +29,8 @@ from cudaresolve.installing.plan import Plan
 from cudaresolve.installing.proof import Proof, Prover
 from cudaresolve.installing.staging import Stage
 from cudaresolve.installing.trial import Trial
+from cudaresolve.locks.destination import DEFAULTS, STDOUT, Destination, Output
+from cudaresolve.locks.draft import Draft, is_written
 from cudaresolve.progress import Progress
 from cudaresolve.resolve.result import Lock
 from cudaresolve.settings import Settings

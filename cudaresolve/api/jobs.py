@@ -13,10 +13,10 @@ from cudaresolve.api.targets import ANY_PYTHON, Machines, declarations, target_f
 from cudaresolve.conda.artifact import SUBDIRS
 from cudaresolve.errors import InputError
 from cudaresolve.files import read_text
-from cudaresolve.formats.destination import STDOUT, Destination
-from cudaresolve.formats.header import Recorded
-from cudaresolve.formats.kinds import is_yaml
-from cudaresolve.formats.stated import Inputs
+from cudaresolve.inputs.kinds import is_yaml
+from cudaresolve.inputs.stated import Inputs
+from cudaresolve.locks.destination import STDOUT, Destination
+from cudaresolve.locks.header import Recorded
 from cudaresolve.settings import Settings
 from cudaresolve.target.model import Target
 

@@ -10,8 +10,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from cudaresolve.dependencies import applies
-from cudaresolve.formats.stated import Alternatives, Inputs
 from cudaresolve.index.files import Release
+from cudaresolve.inputs.stated import Alternatives, Inputs
 from cudaresolve.net.credentials import without_credentials
 from cudaresolve.resolve.request import Line, Request
 from cudaresolve.target.host import Host

@@ -13,10 +13,10 @@ from os import PathLike, fspath
 from typing import Any, TypedDict
 
 from cudaresolve.errors import InputError
-from cudaresolve.formats.inputs import Fetch, Section, parse_lines, read_inputs
-from cudaresolve.formats.kinds import is_yaml
-from cudaresolve.formats.stated import Inputs
 from cudaresolve.index.settings import IndexOptions
+from cudaresolve.inputs.kinds import is_yaml
+from cudaresolve.inputs.reading import Fetch, Section, parse_lines, read_inputs
+from cudaresolve.inputs.stated import Inputs
 from cudaresolve.names import normalize
 from cudaresolve.net.credentials import without_credentials
 from cudaresolve.resolve.request import Policy

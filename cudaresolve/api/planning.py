@@ -11,7 +11,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from cudaresolve.api import locking
+from cudaresolve.api import lock as locking
 from cudaresolve.api.jobs import Reading
 from cudaresolve.api.requesting import make_request, moved
 from cudaresolve.audit.installed import receipt
@@ -21,9 +21,9 @@ from cudaresolve.audit.installed.examination import Examination, examine
 from cudaresolve.audit.installed.receipt import Waivers
 from cudaresolve.audit.installed.remedy import Remedy, remedy
 from cudaresolve.errors import CudaResolveError, IncompatibleError
-from cudaresolve.formats.draft import Draft
 from cudaresolve.installing import keeping
 from cudaresolve.installing.plan import Lessons, Plan
+from cudaresolve.locks.draft import Draft
 from cudaresolve.progress import Progress
 from cudaresolve.resolve.request import Line, Request
 from cudaresolve.resolve.result import Lock

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from cudaresolve.api.order import Order
 from cudaresolve.files import read_toml
-from cudaresolve.formats.input_tools import python_of
-from cudaresolve.formats.uv_merge import at
-from cudaresolve.formats.uv_workspace import project_in
+from cudaresolve.inputs.tools import python_of
+from cudaresolve.inputs.uv_workspace import project_in
 from cudaresolve.names import normalize
 from cudaresolve.target.declare import Declaration
+from cudaresolve.uv_pins.uv_merge import at
 
 
 def machines_for(path: str, machines: Sequence[Declaration]) -> list[Declaration]:

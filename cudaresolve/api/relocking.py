@@ -12,10 +12,10 @@ from packaging.requirements import Requirement
 from cudaresolve.api.order import Order
 from cudaresolve.api.requesting import make_request, moved
 from cudaresolve.errors import UnfinishedError
-from cudaresolve.formats.existing_lock import Existing
-from cudaresolve.formats.stated import Inputs
-from cudaresolve.formats.steering import Steering, steering
 from cudaresolve.index.sources import SimpleIndex
+from cudaresolve.inputs.stated import Inputs
+from cudaresolve.locks.existing_lock import Existing
+from cudaresolve.locks.steering import Steering, steering
 from cudaresolve.progress import Progress
 from cudaresolve.resolve.request import Line, Request
 from cudaresolve.resolve.result import Lock

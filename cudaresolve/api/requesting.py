@@ -11,8 +11,8 @@ from packaging.version import Version
 from cudaresolve.api.narrowing import gaps, offer_spare_locations
 from cudaresolve.api.order import Order
 from cudaresolve.errors import InputError
-from cudaresolve.formats.inputs import parse_lines
-from cudaresolve.formats.stated import Inputs
+from cudaresolve.inputs.reading import parse_lines
+from cudaresolve.inputs.stated import Inputs
 from cudaresolve.resolve.request import Line, Request
 from cudaresolve.target.host import Host
 from cudaresolve.workspace import Workspace

@@ -11,7 +11,7 @@ from cudaresolve.target.declare import Declaration
 from cudaresolve.target.model import Target
 
 if TYPE_CHECKING:
-    from cudaresolve.formats.project_python import ProjectPython
+    from cudaresolve.inputs.project_python import ProjectPython
 
 Machines = Target | Sequence[Declaration] | None
 """A target, or a declaration for each machine that shares one. None stands for this machine."""

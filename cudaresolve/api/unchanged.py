@@ -10,8 +10,8 @@ from cudaresolve.cache import default_cache_dir
 from cudaresolve.catalog.database import active_database
 from cudaresolve.errors import InputError
 from cudaresolve.files import read_bytes
-from cudaresolve.formats import seal
-from cudaresolve.formats.seal import Seal
+from cudaresolve.locks import seal
+from cudaresolve.locks.seal import Seal
 from cudaresolve.net.credentials import bare
 
 

@@ -13,7 +13,6 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from cudaresolve.api.drafts import Draft
 from cudaresolve.api.order import Order
 from cudaresolve.api.relocking import check_not_forced, opened, steering_for, with_additions_noted
 from cudaresolve.api.requesting import moved
@@ -21,27 +20,26 @@ from cudaresolve.api.targets import Machines, target_for
 from cudaresolve.compat.links import served_by
 from cudaresolve.errors import CudaResolveError, IncompatibleError, InputError
 from cudaresolve.files import read_text
-from cudaresolve.formats import existing_lock, uv_marks, uv_pythons, uv_relaxed, uv_table
-from cudaresolve.formats.destination import (
+from cudaresolve.index.settings import IndexOptions, as_url
+from cudaresolve.inputs import uv_marks
+from cudaresolve.inputs.pyproject import Project
+from cudaresolve.inputs.stated import Inputs
+from cudaresolve.inputs.tools import python_of
+from cudaresolve.inputs.uv_choices import conflicts, displaced, shared_bounds
+from cudaresolve.inputs.uv_workspace import root_of
+from cudaresolve.locks import existing_lock
+from cudaresolve.locks.destination import (
     PROJECT,
     Destination,
     Output,
     check_writable,
     format_of,
 )
-from cudaresolve.formats.existing_lock import Existing
-from cudaresolve.formats.input_project import Project
-from cudaresolve.formats.input_tools import python_of
-from cudaresolve.formats.pylock import environment
-from cudaresolve.formats.saved import Saved
-from cudaresolve.formats.stated import Inputs
-from cudaresolve.formats.steering import Steering
-from cudaresolve.formats.support import beside, support_files
-from cudaresolve.formats.uv_choices import conflicts, displaced, shared_bounds
-from cudaresolve.formats.uv_merge import at
-from cudaresolve.formats.uv_table import Seat, TargetShare
-from cudaresolve.formats.uv_workspace import root_of
-from cudaresolve.index.settings import IndexOptions, as_url
+from cudaresolve.locks.draft import Draft
+from cudaresolve.locks.existing_lock import Existing
+from cudaresolve.locks.pylock import environment
+from cudaresolve.locks.steering import Steering
+from cudaresolve.locks.support import beside, support_files
 from cudaresolve.names import normalize
 from cudaresolve.net.credentials import bare, without_credentials
 from cudaresolve.progress import Progress
@@ -50,6 +48,10 @@ from cudaresolve.resolve.request import Line
 from cudaresolve.resolve.result import Lock
 from cudaresolve.settings import Settings
 from cudaresolve.target.model import Target
+from cudaresolve.uv_pins import uv_pythons, uv_relaxed, uv_table
+from cudaresolve.uv_pins.saved import Saved
+from cudaresolve.uv_pins.uv_merge import at
+from cudaresolve.uv_pins.uv_table import Seat, TargetShare
 from cudaresolve.workspace import Workspace
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cudaresolve.api.drafts import Draft
+from cudaresolve.locks.draft import Draft
 from cudaresolve.text import counted
 
 _FEW = 3

@@ -6,7 +6,7 @@ import argparse
 import os
 from dataclasses import replace
 
-from cudaresolve.api.checking import Checked, check_lock
+from cudaresolve.api.check import Checked, check_lock
 from cudaresolve.api.jobs import Job
 from cudaresolve.api.targets import declarations
 from cudaresolve.cli import check_report, options, orders, sources, targets
@@ -14,7 +14,7 @@ from cudaresolve.cli.printing import say, show, show_json
 from cudaresolve.cli.progress import TerminalProgress
 from cudaresolve.compat.report import worst
 from cudaresolve.errors import InputError
-from cudaresolve.formats.destination import Destination
+from cudaresolve.locks.destination import Destination
 
 _POLICY = options.only("cpu-ok", "without", "allow-build", "strict", "exclude-newer", "resolution")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from cudaresolve.api.checking import Checked
+from cudaresolve.api.check import Checked
 from cudaresolve.audit.locks.fixing import Fix, Move
 from cudaresolve.cli import verdicts
 from cudaresolve.cli.printing import sections, table

@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Iterator
 from typing import Any
 
-from cudaresolve.api.doctoring import Diagnosis, doctor
+from cudaresolve.api.doctor import Diagnosis, doctor
 from cudaresolve.audit.installed.commands import for_shell
 from cudaresolve.audit.installed.findings import symptom
 from cudaresolve.cli import options, orders, proofs, sources, targets

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from cudaresolve.api.inspecting import inspect
+from cudaresolve.api.inspect import inspect
 from cudaresolve.audit.inspection import Inspection
 from cudaresolve.binaries.facts import Binary, Code, Contents
 from cudaresolve.cli import inspect_lock as lock_report
@@ -18,7 +18,7 @@ from cudaresolve.compat.kernels import general_modules
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.report import Status
 from cudaresolve.compat.support import Support
-from cudaresolve.formats.kinds import is_conda_package
+from cudaresolve.inputs.kinds import is_conda_package
 from cudaresolve.text import counted, some
 from cudaresolve.versions import dotted
 
@@ -64,7 +64,7 @@ def _is_lock(what: str) -> bool:
 
 
 def _run_on_lock(args: argparse.Namespace) -> int:
-    from cudaresolve.api.inspecting_locks import inspect_lock
+    from cudaresolve.api.inspect_lock import inspect_lock
 
     result = inspect_lock(
         args.what,

@@ -10,7 +10,7 @@ from cudaresolve.cli.printing import table
 from cudaresolve.compat.report import Status
 from cudaresolve.compat.support import Support
 from cudaresolve.compat.system import debian_packages
-from cudaresolve.formats import system_lines
+from cudaresolve.locks import system_lines
 from cudaresolve.text import counted, some
 
 

@@ -15,7 +15,7 @@ from cudaresolve.api.targets import declarations
 from cudaresolve.cli import options, orders, proofs, summary
 from cudaresolve.cli.printing import say, sections, show_json
 from cudaresolve.cli.progress import TerminalProgress
-from cudaresolve.formats.draft import Draft
+from cudaresolve.locks.draft import Draft
 from cudaresolve.progress import megabytes
 from cudaresolve.resolve.result import Lock
 from cudaresolve.target.declare import Declaration

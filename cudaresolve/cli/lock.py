@@ -13,10 +13,10 @@ from cudaresolve.cli import orders
 from cudaresolve.cli.printing import say, show_json
 from cudaresolve.cli.progress import TerminalProgress
 from cudaresolve.errors import InputError
-from cudaresolve.formats.destination import DEFAULTS, STDOUT
+from cudaresolve.locks.destination import DEFAULTS, STDOUT
 
 if TYPE_CHECKING:
-    from cudaresolve.api.drafts import Draft
+    from cudaresolve.locks.draft import Draft
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--check writes nothing, so it cannot go with --download")
     jobs = orders.jobs(args)
     if args.download:
-        from cudaresolve.api.downloading import check_can_download
+        from cudaresolve.api.download import check_can_download
 
         check_can_download(jobs[0])
     readings = {number: read(job) for number, job in enumerate(jobs) if not job.is_for_uv}
@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
         say(*(f"{reading.path} is up to date" for reading in readings.values()))
         return 0
     # This takes longer to import than an unchanged lock takes to recognise.
-    from cudaresolve.api.locking import draft_all
+    from cudaresolve.api.lock import draft_all
 
     drafts = draft_all(jobs, TerminalProgress(), readings)
     if not args.check:
@@ -76,7 +76,7 @@ def _write(drafts: Sequence[Draft]) -> None:
 
 
 def _download(drafts: Sequence[Draft], readings: Mapping[int, Reading], folder: str) -> None:
-    from cudaresolve.api.downloading import download_lock
+    from cudaresolve.api.download import download_lock
 
     for number, made in enumerate(drafts):
         say("", *download_lock(made, readings[number], folder, TerminalProgress()).lines())

@@ -12,8 +12,8 @@ from cudaresolve.api.order import Order
 from cudaresolve.cli import named_targets, options, sources, targets
 from cudaresolve.cli.printing import say
 from cudaresolve.errors import InputError
-from cudaresolve.formats.destination import STDOUT, Destination, format_of
-from cudaresolve.formats.kinds import is_input_file
+from cudaresolve.inputs.kinds import is_input_file
+from cudaresolve.locks.destination import STDOUT, Destination, format_of
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

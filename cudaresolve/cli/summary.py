@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from cudaresolve.api.drafts import Draft
 from cudaresolve.cli import changes, verdicts
 from cudaresolve.cli.printing import sections
 from cudaresolve.cli.verdicts import Entry
 from cudaresolve.compat.system import SystemNeed, debian_packages
-from cudaresolve.formats import system_lines
-from cudaresolve.formats.build_steps import build_steps
-from cudaresolve.formats.destination import STDOUT
-from cudaresolve.formats.inputs import parse_lines
-from cudaresolve.formats.places import Place
+from cudaresolve.inputs.reading import parse_lines
+from cudaresolve.locks import system_lines
+from cudaresolve.locks.build_steps import build_steps
+from cudaresolve.locks.destination import STDOUT
+from cudaresolve.locks.draft import Draft
+from cudaresolve.locks.places import Place
 from cudaresolve.paths import path_from
 from cudaresolve.resolve.result import Lock, Pin
 from cudaresolve.resolve.why import Ground

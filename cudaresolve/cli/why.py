@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 
-from cudaresolve.api.locking import explain_pin
+from cudaresolve.api.lock import explain_pin
 from cudaresolve.cli import orders, verdicts
 from cudaresolve.cli.printing import show, show_json
 from cudaresolve.cli.progress import TerminalProgress

@@ -13,7 +13,7 @@ from rattler.exceptions import InvalidMatchSpecError
 
 from cudaresolve.conda.condarc import read_yaml
 from cudaresolve.errors import InputError
-from cudaresolve.formats.inputs import Section
+from cudaresolve.inputs.reading import Section
 
 _KEYS = {"name", "channels", "dependencies", "prefix", "variables", "platforms", "category"}
 

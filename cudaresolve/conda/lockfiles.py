@@ -19,13 +19,13 @@ from cudaresolve.conda.condarc import read_yaml
 from cudaresolve.conda.judging import CondaPackage
 from cudaresolve.errors import InputError
 from cudaresolve.files import FileKind, read_text
-from cudaresolve.formats import requirements_lock
-from cudaresolve.formats.destination import Output
-from cudaresolve.formats.existing_lock import PINS
-from cudaresolve.formats.kinds import is_explicit, is_yaml
-from cudaresolve.formats.places import literal_url
-from cudaresolve.formats.requirements_lock import comment, header, install_commands
-from cudaresolve.formats.support import beside, support_files
+from cudaresolve.inputs.kinds import is_explicit, is_yaml
+from cudaresolve.locks import requirements_lock
+from cudaresolve.locks.destination import Output
+from cudaresolve.locks.existing_lock import PINS
+from cudaresolve.locks.places import literal_url
+from cudaresolve.locks.requirements_lock import comment, header, install_commands
+from cudaresolve.locks.support import beside, support_files
 from cudaresolve.names import normalize
 from cudaresolve.resolve.result import Lock, Pin
 

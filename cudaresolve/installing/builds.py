@@ -24,7 +24,6 @@ from cudaresolve.compat.report import Report
 from cudaresolve.compat.summary import describe_kernels
 from cudaresolve.dependencies import applies
 from cudaresolve.errors import IncompatibleError, UnfinishedError
-from cudaresolve.formats.build_steps import BuildStep, build_steps
 from cudaresolve.index.files import File
 from cudaresolve.installing import libraries, sources
 from cudaresolve.installing.build_log import BuildLog
@@ -33,6 +32,7 @@ from cudaresolve.installing.installer import Installer
 from cudaresolve.installing.leftovers import installed
 from cudaresolve.installing.shelf import Shelf, export
 from cudaresolve.installing.toolchains import Toolchain, provide
+from cudaresolve.locks.build_steps import BuildStep, build_steps
 from cudaresolve.names import normalize
 from cudaresolve.resolve.request import Policy
 from cudaresolve.resolve.result import Lock, Pin

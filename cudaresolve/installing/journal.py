@@ -16,7 +16,7 @@ from typing import Any
 
 from cudaresolve import files
 from cudaresolve.audit.installed import receipt
-from cudaresolve.formats.destination import Output
+from cudaresolve.locks.destination import Output
 
 _ANYTHING = files.FileKind("a file", lambda text: True)
 _BYTES = "latin-1"  # JSON holds text, and this encoding gives any bytes back as they were.

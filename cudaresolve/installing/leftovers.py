@@ -14,8 +14,8 @@ from cudaresolve.audit.installed.environment import Environment
 from cudaresolve.binaries import zips
 from cudaresolve.dependencies import applicable
 from cudaresolve.errors import UnfinishedError
-from cudaresolve.formats.places import Place
 from cudaresolve.index.files import File
+from cudaresolve.locks.places import Place
 from cudaresolve.names import normalize
 from cudaresolve.net.credentials import bare
 from cudaresolve.net.remote import local_path

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from cudaresolve.audit.installed.distributions import Distribution
 from cudaresolve.audit.installed.receipt import Waivers
-from cudaresolve.formats.draft import Draft
+from cudaresolve.locks.draft import Draft
 from cudaresolve.resolve.request import Line, Policy
 from cudaresolve.resolve.result import Lock, Pin
 

@@ -15,10 +15,10 @@ from cudaresolve.build.toolchain.plan import build_plan
 from cudaresolve.compat.system import C_COMPILER
 from cudaresolve.conda.fetching import fetch, is_fetched, place_of
 from cudaresolve.errors import CudaResolveError
-from cudaresolve.formats import system_lines
 from cudaresolve.installing import leftovers
 from cudaresolve.installing.installer import Installer
 from cudaresolve.installing.toolchains import Fetched, provide
+from cudaresolve.locks import system_lines
 from cudaresolve.resolve.result import Lock
 from cudaresolve.text import some
 from cudaresolve.workspace import Workspace

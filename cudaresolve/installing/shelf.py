@@ -13,7 +13,7 @@ from pathlib import Path
 from cudaresolve import files
 from cudaresolve.build.toolchain.variables import extended
 from cudaresolve.errors import InputError
-from cudaresolve.formats.build_steps import BuildStep
+from cudaresolve.locks.build_steps import BuildStep
 from cudaresolve.resolve.result import Lock
 
 _WHEEL = files.FileKind("a wheel", lambda text: text.startswith("PK"))

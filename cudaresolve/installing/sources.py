@@ -9,11 +9,11 @@ from pathlib import Path
 
 from cudaresolve.build.backend import StepError, interpreter
 from cudaresolve.errors import UnfinishedError
-from cudaresolve.formats import requirements_lock
-from cudaresolve.formats.support import beside, support_files
 from cudaresolve.index.files import Location, Release
 from cudaresolve.installing.build_log import BuildLog
 from cudaresolve.installing.installer import Installer
+from cudaresolve.locks import requirements_lock
+from cudaresolve.locks.support import beside, support_files
 from cudaresolve.resolve.request import Policy, Request
 from cudaresolve.resolve.result import Lock, Pin
 from cudaresolve.resolve.solver import lock_tools

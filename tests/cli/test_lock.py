@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from cudaresolve.formats.pins import read_pins
+from cudaresolve.locks.pins import read_pins
 from tests.installing import add_kernels, commit, make_project, needs_git, require
 from tests.support import HOST
 from tests.vendors.hosts import Hosts

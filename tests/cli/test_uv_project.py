@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from cudaresolve.files import read_toml
-from cudaresolve.formats.input_project import Project
-from cudaresolve.formats.pins import read_lock
+from cudaresolve.inputs.pyproject import Project
+from cudaresolve.locks.pins import read_lock
 from tests.installing import TAG, add_kernels, on_linux, uv
 from tests.support import Index
 

@@ -37,7 +37,7 @@ def test_a_dry_run_shows_only_what_differs(forge, cli):
     same = json.loads(cli(*command, "--dry-run").out)
     assert (same["environment_changes"], same["download"]) == ([], 0)
     write_environment("tool=2")
-    assert json.loads(cli(*command, "--dry-run").out)["environment_changes"] == [
+    assert json.loads(cli(*command, "--dry-run", "--sync").out)["environment_changes"] == [
         "tool 1 (0) -> 2 (0)",
         "cuda-version 12.0 (0) is removed",
         "cudnn 9.20.0 (h0) is removed",

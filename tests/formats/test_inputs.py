@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from cudaresolve.errors import InputError
-from cudaresolve.formats.inputs import MAX_DEPTH, read_inputs
+from cudaresolve.inputs.reading import MAX_DEPTH, read_inputs
 from tests.index.making import dynamic, write
 from tests.support import HOST, Index, Result
 

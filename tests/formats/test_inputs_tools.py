@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from cudaresolve.files import read_toml
-from cudaresolve.formats import poetry_versions
+from cudaresolve.inputs import poetry_versions
 from tests.installing import HERE, Venv, commit, make_project, needs_git, on_linux, uv
 from tests.support import HOST, Index
 

@@ -4,8 +4,8 @@ import pytest
 from packaging.version import Version
 
 from cudaresolve.errors import IncompatibleError, InputError
-from cudaresolve.formats.locked import Installation
-from cudaresolve.formats.pins import read_lock, read_pins
+from cudaresolve.locks.locked import Installation
+from cudaresolve.locks.pins import read_lock, read_pins
 from cudaresolve.target.host import Host
 
 LINUX = Host((3, 11), "linux-x86_64", (2, 28)).markers

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cudaresolve.formats.pins import read_lock
+from cudaresolve.locks.pins import read_lock
 from tests.installing import require
 
 SAMPLES = Path(__file__).parent / "format-1"

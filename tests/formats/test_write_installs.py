@@ -14,8 +14,9 @@ from packaging.version import Version
 
 import cudaresolve
 from cudaresolve.files import read_toml
-from cudaresolve.formats import constraints, pylock, requirements_lock, uv_table
-from cudaresolve.formats.steering import Steering
+from cudaresolve.locks import constraints, pylock, requirements_lock
+from cudaresolve.locks.steering import Steering
+from cudaresolve.uv_pins import uv_table
 from tests.installing import (
     A100,
     HERE,

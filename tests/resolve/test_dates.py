@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from cudaresolve import Settings, make_target
-from cudaresolve.formats.inputs import parse_lines
+from cudaresolve.inputs.reading import parse_lines
 from cudaresolve.resolve.locking import make_lock
 from cudaresolve.resolve.request import Dated, Policy, Request
 from cudaresolve.workspace import Workspace

@@ -7,7 +7,7 @@ from packaging.version import Version
 
 from cudaresolve import Settings, make_target
 from cudaresolve.compat.package import Package
-from cudaresolve.formats.inputs import parse_lines
+from cudaresolve.inputs.reading import parse_lines
 from cudaresolve.metadata import Metadata
 from cudaresolve.resolve.locking import make_lock
 from cudaresolve.resolve.request import Imported, Request

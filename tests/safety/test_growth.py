@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from cudaresolve.build.scripts import Script
-from cudaresolve.formats.input_lines import logical_lines
-from cudaresolve.formats.inputs import read_inputs
+from cudaresolve.inputs.line_syntax import logical_lines
+from cudaresolve.inputs.reading import read_inputs
 from tests.safety.helping import A100
 
 GAP = " " * 100_000

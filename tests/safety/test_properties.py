@@ -19,12 +19,12 @@ from cudaresolve.cache import Cache
 from cudaresolve.conda.environment import read_environment
 from cudaresolve.data import parse_toml
 from cudaresolve.errors import CudaResolveError
-from cudaresolve.formats.inputs import read_inputs
-from cudaresolve.formats.locked import Installation
-from cudaresolve.formats.pins import read_lock
 from cudaresolve.index.pages import Pages
 from cudaresolve.index.settings import as_url
 from cudaresolve.index.sources import SimpleIndex
+from cudaresolve.inputs.reading import read_inputs
+from cudaresolve.locks.locked import Installation
+from cudaresolve.locks.pins import read_lock
 from cudaresolve.net.credentials import VARIABLE, Credentials, Login, bare, inert, masked
 from cudaresolve.net.http import Client
 from cudaresolve.net.settings import NetworkSettings

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cudaresolve.formats.seal import unsealed
+from cudaresolve.locks.seal import unsealed
 from tests.support import HOST, sha256
 from tests.vendors.hosts import WINDOWS, pins
 

@@ -19,10 +19,10 @@ from cudaresolve.compat.package import Package
 from cudaresolve.compat.reasons import Kind, Reason
 from cudaresolve.errors import InputError, UnfinishedError
 from cudaresolve.files import is_lfs_pointer
-from cudaresolve.formats.input_lines import revealed
-from cudaresolve.formats.locked import LockedPin, LockFile, parse_version
 from cudaresolve.index.files import File, Location, Release, filename_of, version_in
 from cudaresolve.index.sources import SimpleIndex
+from cudaresolve.inputs.line_syntax import revealed
+from cudaresolve.locks.locked import LockedPin, LockFile, parse_version
 from cudaresolve.metadata import Metadata
 from cudaresolve.names import normalize
 from cudaresolve.net.remote import local_path

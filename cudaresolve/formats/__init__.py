@@ -1,1 +1,0 @@
-"""The files that are read, and the locks that are written."""

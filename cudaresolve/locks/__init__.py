@@ -1,0 +1,1 @@
+"""Writers of our own locks, and readers of any tool's."""
