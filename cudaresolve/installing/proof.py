@@ -13,6 +13,7 @@ from cudaresolve.audit.installed.receipt import Receipt
 from cudaresolve.compat.report import Status
 from cudaresolve.errors import CudaResolveError
 from cudaresolve.installing import leftovers, mending, refusals
+from cudaresolve.installing.import_memory import ImportMemory
 from cudaresolve.installing.plan import Lessons, Plan, Planner
 from cudaresolve.installing.sources import UnbuildableError
 from cudaresolve.installing.staging import Stage
@@ -44,6 +45,7 @@ class Prover:
         self._progress = workspace.progress
         self._repair = repair
         self._launched = receipt.load(trial.home.root).launched
+        self.memory = ImportMemory()
         self._imported_before: dict[str, bool] = {}
 
     def prove(self, plan: Plan, run_code: bool) -> Proof:
@@ -155,7 +157,12 @@ class Prover:
             others = [name for name in others if _relies_on(name, touched, proof.judgement)]
         python = self._trial.environment.python
         assert python
-        imports = try_imports(python, [*asked, *others], case.distributions, self._progress)
+        projects = [*asked, *others]
+        known = [name for name in projects if self.memory.has_imported(name, case)]
+        unknown = [name for name in projects if name not in known]
+        imports = try_imports(python, unknown, case.distributions, self._progress)
+        self.memory.note(imports, case)
+        imports.imported += known
 
         failing = [failure.project for failure in imports.failures if failure.project in others]
         never_did = () if self._repair else set(failing) - self._importing_at_home(failing)

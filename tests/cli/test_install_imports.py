@@ -194,3 +194,34 @@ def test_a_trial_does_not_see_what_it_has_removed(index, install, venv):
     assert install("user", "lib==2").code == 1
     assert install("lib==2").code == 0
     assert not any(venv.folder.glob("lib/*/site-packages/lib/old"))
+
+
+@pytest.fixture
+def counted_torch(index, tmp_path):
+    """A torch that notes each time that its code runs, and whose import helps others."""
+    code = f"""
+import builtins, torch.part
+builtins.helped = open({str(tmp_path / "count")!r}, "a").write("x")
+"""
+    publish(index, "torch", "9", code, "2025-01-01", more={"torch/part.py": b""})
+    return lambda: len((tmp_path / "count").read_text())
+
+
+def test_projects_share_the_import_of_a_framework(index, install, counted_torch):
+    for name in ("aaa", "bbb", "ccc"):
+        publish(index, name, "1", "import torch; helped", "2025-01-01", ["torch"])
+    assert install("aaa", "bbb", "ccc", "--cpu-ok", "torch").code == 0
+    assert counted_torch() == 1
+
+
+@pytest.mark.parametrize("code", ["helped; import torch", "import torch; torch.changed", "helped"])
+def test_the_shared_framework_hides_nothing(index, install, counted_torch, code):
+    publish(index, "aaa", "1", "import torch; torch.changed = 1", "2025-01-01", ["torch"])
+    publish(index, "bbb", "1", code, "2025-01-01", ["torch"])
+    result = install("aaa", "bbb", "--cpu-ok", "torch")
+    assert (result.code, "bbb 1 does not import" in result.err) == (1, True)
+
+
+def test_a_repair_imports_again_only_what_it_touches(index, install, counted_torch):
+    assert install("torch", "app", "--cpu-ok", "torch").code == 0
+    assert counted_torch() == 1

@@ -2,29 +2,21 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
-from cudaresolve import data, process
+from cudaresolve import data
 from cudaresolve.audit.installed.distributions import Distribution
-from cudaresolve.audit.installed.import_blame import ImportFailure, Raised, blame
+from cudaresolve.audit.installed.import_blame import ImportFailure, blame
 from cudaresolve.audit.installed.import_modules import modules_of
-from cudaresolve.errors import UnfinishedError
+from cudaresolve.audit.installed.import_runs import ImportTrial, Outcome, carry_out
 from cudaresolve.progress import Progress
 from cudaresolve.target import nvml
 
 __all__ = ["ImportFailure", "Imports", "try_imports"]
-
-TIMEOUT = 600
-_MOST_AT_ONCE = 8
-"""Each may hold a gigabyte of a framework in memory."""
-_CHILD = Path(__file__).with_name("import_child.py")
 
 
 @dataclass
@@ -35,37 +27,33 @@ class Imports:
     failures: list[ImportFailure] = field(default_factory=list)
     excused: dict[str, str] = field(default_factory=dict)
     """The projects that failed only for what this machine lacks, each with that thing."""
-
-
-class _Outcome(NamedTuple):
-    """How one process ended."""
-
-    chain: Sequence[Raised]
-    """Its exceptions, innermost first. Empty where the import worked."""
-    printed: str
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    """That of each one that was tried."""
 
 
 def try_imports(
-    python: Path, projects: Sequence[str], installed: Mapping[str, Distribution], progress: Progress
+    python: Path,
+    projects: Sequence[str],
+    installed: Mapping[str, Distribution],
+    progress: Progress,
+    own: Mapping[str, ImportTrial] = {},
 ) -> Imports:
-    """Import each of these projects that is installed and has a module."""
-    with process.Team(min(process.cores(), _MOST_AT_ONCE)) as team:
-        started = {}
-        for project in dict.fromkeys(projects):
-            modules = modules_of(installed[project]) if project in installed else []
-            if modules:
-                trial = {"modules": modules, "first_uses": _first_uses(modules[0], installed)}
-                started[project] = team.submit(_run, python, project, trial, progress)
-        outcomes = {project: future.result() for project, future in started.items()}
+    """Import each project that is installed and has a module, and the user's `own` code."""
+    trials = dict(own)
+    for project in projects:
+        modules = modules_of(installed[project]) if project in installed else []
+        if modules:
+            trials[project] = ImportTrial(modules, _first_uses(modules[0], installed))
 
-    results = Imports()
-    for project, outcome in outcomes.items():
+    results = Imports(outcomes=carry_out(python, trials, progress))
+    for name in trials:
+        outcome = results.outcomes[name]
         if not outcome.chain:
-            results.imported.append(project)
+            results.imported.append(name)
         elif lack := _excuse(outcome, installed):
-            results.excused[project] = lack
+            results.excused[name] = lack
         else:
-            results.failures.append(blame(project, outcome.chain, installed))
+            results.failures.append(blame(name, outcome.chain, installed))
     return results
 
 
@@ -74,32 +62,7 @@ def _first_uses(module: str, installed: Mapping[str, Distribution]) -> list[str]
     return [row["code"] for row in rows if row["module"] == module and row["with"] in installed]
 
 
-def _run(python: Path, project: str, trial: object, progress: Progress) -> _Outcome:
-    # In the user's working folder, an import might leave files or find a checkout of the package.
-    with tempfile.TemporaryDirectory(prefix="cudaresolve-", ignore_cleanup_errors=True) as folder:
-        report = Path(folder, "report.json")
-        command = [python, _CHILD, json.dumps(trial), report]
-        with progress.doing(f"importing {project}"):
-            done = process.run(command, cwd=folder, timeout=TIMEOUT, contained=True)
-        if done.code == process.NOT_STARTED and not report.exists():
-            raise UnfinishedError(f"{python} cannot try any import", details=[done.errors])
-        if not report.exists():
-            return _Outcome([Raised(_ending(done), None, ())], done.text)
-        chain = json.loads(report.read_bytes())["failure"] or []
-    return _Outcome([Raised(**link) for link in chain], done.text)
-
-
-def _ending(done: process.Finished) -> str:
-    last = done.errors.strip().rpartition("\n")[2][:300]
-    if done.code is None:
-        return f"the import did not end in {TIMEOUT} s"
-    if done.code < 0:
-        after = f" after: {last}" if last else ""
-        return f"Python was ended by signal {-done.code}{after}"
-    return last or f"Python ended with exit code {done.code}"
-
-
-def _excuse(outcome: _Outcome, installed: Mapping[str, Distribution]) -> str | None:
+def _excuse(outcome: Outcome, installed: Mapping[str, Distribution]) -> str | None:
     """What this machine lacks, where that explains the last error. Earlier ones were handled."""
     error = outcome.chain[-1].text
     # A package may only print why its own library did not load, and then fail for lack of it.
