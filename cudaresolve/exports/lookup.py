@@ -10,7 +10,7 @@ from cudaresolve.errors import ArchiveError
 from cudaresolve.exports.archives import Modules
 from cudaresolve.exports.namespaces import Namespace, read_namespace
 
-READER = 2
+READER = 3
 """Answers are cached under this number, so it has to change whenever they might."""
 _MANY_STARS = 40
 _MAX_DEPTH = 12

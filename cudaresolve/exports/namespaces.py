@@ -69,6 +69,8 @@ class _Reader:
         self._for_type_checkers: list[ast.stmt] = []
         self._getattr: _Function | None = None
         self._is_lazy = False
+        self._advertised: set[str] = set()
+        """The names that ``__all__`` is made from."""
 
     def read(self, tree: ast.Module) -> None:
         self.found.only_raises = any(isinstance(node, ast.Raise) for node in tree.body)
@@ -78,6 +80,8 @@ class _Reader:
         if self._is_lazy:
             # A lazy module shows type checkers the imports that it would make on demand.
             self._block(self._for_type_checkers, is_certain=False)
+        if self._getattr and self.found.is_open:
+            self._serve(self._advertised)
         for name in self.found.refused:
             self.found.names.pop(name, None)
 
@@ -171,7 +175,8 @@ class _Reader:
         if name == "__getattr__":
             self._serve_from_tables(value)
         elif name == "__all__":
-            self.found.public = sorted(self._words(value)) if _is_written_out(value) else None
+            self._advertised = self._words(value)
+            self.found.public = sorted(self._advertised) if _is_written_out(value) else None
         elif "deprecat" in name and isinstance(value, ast.Dict):
             self.found.refused += _entries_without_a_value(value)
 

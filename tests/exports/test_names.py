@@ -53,6 +53,13 @@ ONLY_THESE = """
             raise AttributeError(name)
         return getattr(_private, name)
 """
+THROUGH_A_HELPER = """
+    _homes = {"Chain": "lib.inner"}
+    _load = make_importer(_homes)
+    def __getattr__(name):
+        return _load(name)
+    __all__ = list(_homes.keys())
+"""
 DEPRECATIONS = """
     _deprecations = {"old": ("use new", _new), "gone": ("it has gone", None)}
     if typing.TYPE_CHECKING:
@@ -85,6 +92,8 @@ DEPRECATIONS = """
         ("def __getattr__(name):\n    return getattr(other, name)", "anything", UNKNOWN),
         ("print 'python 2'", "anything", UNKNOWN),
         (ONLY_THESE, "old", HAS),
+        (THROUGH_A_HELPER, "Chain", HAS),
+        (THROUGH_A_HELPER, "other", UNKNOWN),
         (LAZY_TABLE, "Model", HAS),
         (LAZY_TABLE, "Adam", HAS),
         (LAZY_TABLE, "AdamW", LACKS),
