@@ -15,7 +15,7 @@ from cudaresolve.index.files import Release
 from cudaresolve.metadata import Metadata
 from cudaresolve.names import normalize
 from cudaresolve.net.workers import in_parallel
-from cudaresolve.resolve.request import Dated, Line, Request
+from cudaresolve.resolve.request import Dated, Line, Policy, Request
 from cudaresolve.target.host import Host
 from cudaresolve.versions import dotted
 
@@ -74,6 +74,13 @@ def superseded_on(release: Release, newest_first: Sequence[Release]) -> str | No
     return None
 
 
+def _start_of_recent_times(policy: Policy) -> str:
+    """The day from which a date is too recent to hold anything back."""
+    today = date.today().isoformat()
+    today = min((policy.exclude_newer or today)[:10], today)
+    return days_after(today, -_table()["date"]["old_after"])
+
+
 class _Evidence(NamedTuple):
     """What one of the user's lines says about when it was written."""
 
@@ -100,9 +107,7 @@ class Dater:
         self._host = host
         self._releases = releases
         self._metadata = metadata
-        today = date.today().isoformat()
-        today = min((request.policy.exclude_newer or today)[:10], today)
-        self._recent = days_after(today, -_table()["date"]["old_after"])
+        self._recent = _start_of_recent_times(request.policy)
 
     def date(self) -> Dated | None:
         """None where the newest releases are to be taken."""
@@ -114,11 +119,15 @@ class Dater:
         found = self._of_the_pins() or self._request.written_on
         if not found:
             return None
-        caught_up = caught_up_with(self._host)
-        if found.day < caught_up:
-            python = dotted(self._host.python[:2])
-            found = Dated(caught_up, f"the earliest time with wheels for Python {python}")
+        found = self._no_older_than_python(found)
         return found if found.day < self._recent else None
+
+    def _no_older_than_python(self, found: Dated) -> Dated:
+        caught_up = caught_up_with(self._host)
+        if found.day >= caught_up:
+            return found
+        python = dotted(self._host.python[:2])
+        return Dated(caught_up, f"the earliest time with wheels for Python {python}")
 
     def _of_the_pins(self) -> Dated | None:
         """Requirements are as old as the first pin to be superseded, but no older than any line."""

@@ -200,7 +200,7 @@ class Offers:
 
     def eligible(self, name: str, needs: Sequence[Need]) -> Iterator[Release]:
         """Those in range that have a file for the target, in order of preference."""
-        wheels_first = self.policy.prefer_binary or ranking.day_for(name, self.request)
+        wheels_first = self._takes_wheels_first(name)
         later: dict[Tier, list[Release]] = {}
         sources: list[Release] = []
         newer_wheel: File | None = None
@@ -228,10 +228,19 @@ class Offers:
                 yield release
         yield from sources
         later.pop(Tier.NEVER, None)
-        if self.request.nearest and self.policy.relax and not any(need.exact for need in needs):
-            later.pop(Tier.SOURCE, None)  # Another change is better than one that needs a compiler.
+        if self._would_rather_relax(needs):
+            later.pop(Tier.SOURCE, None)
         if later and not has_usual:
             yield from later[min(later)]
+
+    def _takes_wheels_first(self, name: str) -> bool:
+        """Old source seldom builds with today's tools."""
+        return bool(self.policy.prefer_binary or ranking.day_for(name, self.request))
+
+    def _would_rather_relax(self, needs: Sequence[Need]) -> bool:
+        """Once a line has moved, another move is better than a release that needs a compiler."""
+        is_relaxing = bool(self.request.nearest) and self.policy.relax
+        return is_relaxing and not any(need.exact for need in needs)
 
     def _may_fall_back(self, source: Release, newer_wheel: File) -> bool:
         """The source of a compiled project, or source from long ago, would only fail to build."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import date
 
 from packaging.specifiers import SpecifierSet
@@ -65,10 +65,7 @@ def _nearest_in_time(newest_first: list[Release], day: str, by_series: bool) -> 
     """
     days = _days(newest_first)
     current = dates.current_on(day, newest_first)
-    began = {}
-    for release in newest_first:
-        if not release.version.is_prerelease:
-            began[release.version.release[:2]] = days[release.version.public]
+    began = _first_days_of_series(newest_first, days)
 
     def distance(release: Release) -> int:
         version, series = release.version, release.version.release[:2]
@@ -81,6 +78,16 @@ def _nearest_in_time(newest_first: list[Release], day: str, by_series: bool) -> 
         return abs((date.fromisoformat(own or day) - date.fromisoformat(day)).days)
 
     return sorted(newest_first, key=distance)
+
+
+def _first_days_of_series(
+    newest_first: Sequence[Release], days: Mapping[str, str | None]
+) -> dict[tuple[int, ...], str | None]:
+    began = {}
+    for release in newest_first:
+        if not release.version.is_prerelease:
+            began[release.version.release[:2]] = days[release.version.public]
+    return began
 
 
 def _days(newest_first: Sequence[Release]) -> dict[str, str | None]:
