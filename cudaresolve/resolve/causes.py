@@ -70,9 +70,10 @@ def within(causes: Iterable[Cause]) -> list[Cause]:
 
     def below(key: int) -> Iterator[int]:
         cause = found[key]
-        for _, inner in cause.attempts if isinstance(cause, Exhausted) else ():
-            found[id(inner)] = inner
-            yield id(inner)
+        if isinstance(cause, Exhausted):
+            for _, inner in cause.attempts:
+                found[id(inner)] = inner
+                yield id(inner)
 
     return [found[key] for key in reach(list(found), below)]
 
@@ -80,4 +81,7 @@ def within(causes: Iterable[Cause]) -> list[Cause]:
 def demands_in(cause: Cause) -> Iterator[Demand]:
     """Every demand that a failure rests on."""
     for inner in within([cause]):
-        yield from (inner.demand, inner.chosen_for) if isinstance(inner, Clash) else inner.demands
+        if isinstance(inner, Clash):
+            yield from (inner.demand, inner.chosen_for)
+        else:
+            yield from inner.demands

@@ -48,19 +48,25 @@ def implied(build: Build, metadata: Metadata, pool: Pool) -> Iterator[Need]:
     yield from _of_torch(build, pool)
     for link in links(package, target):
         yield from _of_library(build, link, pool)
-    for name in package.rules.relies_on if pool.wants_gpu(build.name) else ():
-        yield Need(name, must_run=True, why="it cannot work without it")
+    if pool.wants_gpu(build.name):
+        for name in package.rules.relies_on:
+            yield Need(name, must_run=True, why="it cannot work without it")
     for requirement, bound in bounds(package, metadata, target):
-        name, why = normalize(requirement.name), bound.why or "its metadata leaves this out"
         if _is_in_force(bound, build, pool):
-            # An ancient release is on offer only to a need whose own range calls for it.
-            for extra in _gpu_extras(name, pool) if requirement.specifier else ():
-                yield Need(name, requirement.specifier, extra, why=why, adds=False)
-            # A project that a rule adds is done without where no source has it.
-            is_wish = bound.optional and bound.adds and not requirement.specifier
-            yield Need(name, requirement.specifier, why=why, adds=bound.adds, is_wish=is_wish)
+            yield from _of_bound(requirement, bound, pool)
     if not pool.policy.newest:
         yield from _likely(build, metadata, pool)
+
+
+def _of_bound(requirement: Requirement, bound: Bound, pool: Pool) -> Iterator[Need]:
+    name, why = normalize(requirement.name), bound.why or "its metadata leaves this out"
+    if requirement.specifier:
+        # An ancient release is on offer only to a need whose own range calls for it.
+        for extra in _gpu_extras(name, pool):
+            yield Need(name, requirement.specifier, extra, why=why, adds=False)
+    # A project that a rule adds is done without where no source has it.
+    is_wish = bound.optional and bound.adds and not requirement.specifier
+    yield Need(name, requirement.specifier, why=why, adds=bound.adds, is_wish=is_wish)
 
 
 def _gpu_extras(name: str, pool: Pool) -> list[str]:
@@ -94,16 +100,22 @@ def _of_torch(build: Build, pool: Pool) -> Iterator[Need]:
     if package.compiles and package.cuda and not package.cpu_ok:
         same_cuda = cache(lambda other: toolkit_misfit(package, other.package))
         yield Need(torch, test=same_cuda, why="both use one CUDA toolkit", adds=False)
+    yield from _of_variant(build, pool)
+
+
+def _of_variant(build: Build, pool: Pool) -> Iterator[Need]:
+    """A build from the user's own index goes with a vendor's torch of its variant alone."""
+    package = build.package
     is_stray = package.rules.torch_family and not (tie(package) or pool.is_pinned(build.name))
-    if is_stray and pool.is_open and package.toolkit:
-        variant = Tag(package.toolkit, exact=True)
+    if not (is_stray and pool.is_open and package.toolkit):
+        return
+    variant = Tag(package.toolkit, exact=True)
 
-        def same_variant(other: Build) -> Reason | None:
-            """A build from the user's own index goes with a vendor's torch of its variant alone."""
-            from_vendor = pool.repository.is_vendor(other.release.source) and not other.is_present
-            return label_misfit(variant, other.package) if from_vendor else None
+    def same_variant(other: Build) -> Reason | None:
+        from_vendor = pool.repository.is_vendor(other.release.source) and not other.is_present
+        return label_misfit(variant, other.package) if from_vendor else None
 
-        yield Need(torch, test=same_variant, why=_ONE_TORCH)
+    yield Need(rules.framework(), test=same_variant, why=_ONE_TORCH)
 
 
 def _of_library(build: Build, link: Link, pool: Pool) -> Iterator[Need]:

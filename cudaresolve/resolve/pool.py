@@ -11,6 +11,7 @@ from packaging.version import Version
 
 from cudaresolve.catalog.catalog import PLAIN, Evidence, Facts
 from cudaresolve.compat import rules
+from cudaresolve.compat.neighbours import stands_in_for
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.reasons import Kind, Reason
 from cudaresolve.compat.verdict import judge
@@ -82,6 +83,19 @@ class Pool(Offers):
         """Whether a release without kernels, or its source, would be a silent loss of the GPU."""
         stated = rules.rules_for(name, None, self.host.platform)
         return self.wants_gpu(name) and (bool(stated.must_hold) or name in self._gpu_projects)
+
+    def stands_in(self, kept: str, spare: str) -> bool:
+        """Whether one project may take another's place with nothing asked of the user.
+
+        One who pins both a GPU build and its CPU build has to say which of the two pins goes.
+        """
+        if spare not in stands_in_for(kept):
+            return False
+        pinned = set()
+        for line in self.request.requirements:
+            if self.applies(line) and Need(line.name, line.requirement.specifier).exact:
+                pinned.add(line.name)
+        return not (self.is_gpu_project(kept) and {kept, spare} <= pinned)
 
     def options(self, name: str, needs: Sequence[Need]) -> Iterator[Build | Rejected]:
         """Each eligible release as the build to use, or as the reasons against it."""
@@ -203,20 +217,7 @@ class Pool(Offers):
         facts = self.catalog.lookup(release, file, self.policy.strict)
         if not facts and self.host.is_mac and file.is_wheel and file.sha256:
             facts = PLAIN  # No wheel for a Mac can use CUDA.
-        contents = facts.contents if facts else None
-        # Nothing is known of the binaries that CUDA source will compile to.
-        if not file.is_wheel and (name in self.policy.allow_build or self.is_gpu_project(name)):
-            contents = None
-        waived = name in self.policy.cpu_ok
-        package = _package(
-            name,
-            str(release.version),
-            self.host.platform,
-            contents,
-            waived,
-            None,
-            variant_of(release),
-        )
+        package = self._package_of(release, file, facts)
         given = self._hashes.get(name)
         sha256 = file.sha256 or (facts.record.sha256 if facts and facts.record else None)
         if given and not (sha256 or file.is_wheel):
@@ -224,6 +225,15 @@ class Pool(Offers):
             sha256 = self.catalog.hash_of(file)
         equals = self._equals(release, file, given) if facts and not facts.evidence else ()
         return Build(release, file, package, judge(package, self.target), facts, equals, sha256)
+
+    def _package_of(self, release: Release, file: File, facts: Facts | None) -> Package:
+        name, version = release.name, str(release.version)
+        contents = facts.contents if facts else None
+        # Nothing is known of the binaries that CUDA source will compile to.
+        if not file.is_wheel and (name in self.policy.allow_build or self.is_gpu_project(name)):
+            contents = None
+        waived, variant = name in self.policy.cpu_ok, variant_of(release)
+        return _package(name, version, self.host.platform, contents, waived, None, variant)
 
     def _equals(self, release: Release, file: File, given: set[str] | None) -> tuple[File, ...]:
         """The other files that an installer may take, where each is as well known as this one."""

@@ -188,23 +188,30 @@ class _Trials:
         name, stated = fault.name, rules.rules_for(fault.name, None, self._target.host.platform)
         if stated.placeholder or (stated.must_hold and fault.reason.kind is Kind.GPU_RULE):
             return  # No build of it is meant for this GPU, so it would only fail later.
-        # The CPU build of what the user named may be wanted. That of a helper is a shell.
-        is_named = any(line.name == name for line in explanation.lines)
-        may_be_meant = self._reasons[0].kind is Kind.CPU_BUILD and (
-            is_named or not stated.must_hold
-        )
         cost = trials.WITHOUT_KERNELS
-        if cheapest is not None and dates.is_framework(name):
-            cost = max(cost, cheapest + 1)  # Without its kernels, nothing would use the GPU.
-        if cheapest is not None and cheapest < cost and not may_be_meant:
-            return
-        request = self._request.with_policy(cpu_ok=self._request.policy.cpu_ok | {name})
-        adjusted = self._try(self._target, request=request)
-        build = adjusted.solution.builds.get(name) if adjusted else None
-        is_placeholder = build and not any(build.version.release)
-        if adjusted and not is_placeholder:
+        if cheapest is not None:
+            if dates.is_framework(name):
+                cost = max(cost, cheapest + 1)  # Without its kernels, nothing would use the GPU.
+            if cheapest < cost and not self._cpu_build_may_be_meant(name, stated):
+                return
+        if self._locks_with_a_waiver(name):
             text = f"--cpu-ok {name} accepts it without working kernels"
             yield Remedy(text=text, cost=cost, cpu_ok=frozenset([name]))
+
+    def _cpu_build_may_be_meant(self, name: str, stated: rules.Rules) -> bool:
+        """The CPU build of what the user named may be wanted. That of a helper is a shell."""
+        if self._reasons[0].kind is not Kind.CPU_BUILD:
+            return False
+        return not stated.must_hold or any(line.name == name for line in self._explanation.lines)
+
+    def _locks_with_a_waiver(self, name: str) -> bool:
+        request = self._request.with_policy(cpu_ok=self._request.policy.cpu_ok | {name})
+        adjusted = self._try(self._target, request=request)
+        if not adjusted:
+            return False
+        build = adjusted.solution.builds.get(name)
+        is_placeholder = build and not any(build.version.release)
+        return not is_placeholder
 
 
 def _in_words(adjusted: Adjusted) -> str:

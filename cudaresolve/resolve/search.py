@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from cudaresolve.compat.neighbours import overwrites, stands_in_for
+from cudaresolve.compat.neighbours import overwrites
 from cudaresolve.errors import UnfinishedError
 from cudaresolve.resolve.agenda import Agenda
 from cudaresolve.resolve.causes import Cause, Clash, Defect, Demand, Exhausted, NoMatch
@@ -86,11 +86,6 @@ class _GoBackError(Exception):
 
 
 _Attempts = list[tuple[Candidate, _ConflictError]]
-
-
-def _one_stands_in(first: str, second: str) -> bool:
-    """Such a pair may stay for now, since one of the two is left out once the answer is whole."""
-    return second in stands_in_for(first) or first in stands_in_for(second)
 
 
 class _Search:
@@ -198,7 +193,7 @@ class _Search:
         if not candidate.extra and (build.package.paths or build.package.rules.twin):
             for pin in state.pins.values():
                 reason = None if pin.extra else overwrites(build.package, pin.build.package)
-                if reason and not _one_stands_in(build.name, pin.build.name):
+                if reason and not self._one_stands_in(build.name, pin.build.name):
                     other = state.demands[pin.key][0]
                     # No other release of one of NVIDIA's libraries has other paths.
                     blamed = other.parent if pin.build.package.rules.promised else pin
@@ -209,6 +204,11 @@ class _Search:
         reason = self._provider.defect(candidate)
         if reason:
             raise _ConflictError(Defect(candidate, reason, (bringer,)))
+
+    def _one_stands_in(self, first: str, second: str) -> bool:
+        """Such a pair may stay for now, as one of the two is left out once the answer is whole."""
+        pool = self._provider.pool
+        return pool.stands_in(first, second) or pool.stands_in(second, first)
 
     def _add(self, state: _State, demand: Demand) -> None:
         """Put one more demand on a project, or raise where it cannot be met."""

@@ -22,8 +22,10 @@ def limits(source: Release, policy: Policy, imports: Collection[str] | None = No
 
     `imports` are those of its setup.py. Without them, a bound that it might need counts too.
     """
+    if policy.newest:
+        return []
     found: list[Bound] = []
-    for row in () if policy.newest else data.table("neighbours")["build"]:
+    for row in data.table("neighbours")["build"]:
         is_named = source.name in row.get("projects", [source.name])
         is_old = "published_before" not in row or (source.day or "9") < row["published_before"]
         is_used = imports is None or "imports" not in row or row["imports"] in imports

@@ -90,13 +90,18 @@ def _by_demands(solution: Solution, release: Release, demands: list[Demand]) -> 
         return _outside(release, stated[0]), Ground.RANGE
     if excluding:
         return _outside(release, excluding[0]), Ground.FAULT
+    return _by_tests(option, demands) or _by_rank(option, needs, pool)
+
+
+def _by_tests(build: Build, demands: list[Demand]) -> tuple[str, Ground] | None:
+    """What a demand has against a build that is in its range."""
     for demand in demands:
-        found = refusal(demand, option)
+        found = refusal(demand, build)
+        if found and found.reason.kind is Kind.REQUIREMENT:
+            return str(found), Ground.RANGE
         if found:
-            return str(
-                found
-            ), Ground.RANGE if found.reason.kind is Kind.REQUIREMENT else Ground.FAULT
-    return _by_rank(option, needs, pool)
+            return str(found), Ground.FAULT
+    return None
 
 
 def _outside(release: Release, demand: Demand) -> str:

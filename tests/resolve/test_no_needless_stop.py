@@ -36,6 +36,16 @@ def test_a_gpu_build_stands_in_and_check_agrees(index, cli):
     assert cli("check", "--strict", *flags).code == 0
 
 
+def test_of_two_pins_on_a_gpu_build_and_its_cpu_build_only_relax_drops_one(index, lock):
+    index.add("onnxruntime", "1.0", {"onnxruntime/cpu.so": "plain.so"})
+    index.add("onnxruntime-gpu", "1.0", {"onnxruntime/gpu.so": "sm80.so"})
+    both = "onnxruntime==1.0 onnxruntime-gpu==1.0"
+    refused = lock(both)
+    assert refused.code == 1 and "hint: --without onnxruntime " in refused.err
+    assert lock(both, "--relax").pins == {"onnxruntime-gpu": "1.0"}
+    assert lock("onnxruntime==1.0 onnxruntime-gpu").pins == {"onnxruntime-gpu": "1.0"}
+
+
 @pytest.mark.parametrize(
     ("lines", "required", "winner"),
     [
