@@ -207,7 +207,7 @@ def assert_snapshot(name, text):
     path = Path(__file__).parent / "snapshots" / f"{name}.txt"
     text = re.sub(r"127\.0\.0\.1:\d+", "127.0.0.1:PORT", text)
     text = re.sub(r"\b[0-9a-f]{64}\b", "HASH", text)
-    text = re.sub(r"(?m)^# seal: .*", "# seal: SEAL", text)
+    text = re.sub(r"(?m)^# fingerprint: .*", "# fingerprint: DIGESTS", text)
     text = re.sub(r"\+h[0-9a-f]{8}\b", "+hHASH", text)
     if os.environ.get("UPDATE_SNAPSHOTS"):
         path.write_text(text, "utf-8")

@@ -44,6 +44,11 @@ class Evidence(str, Enum):
     SIBLING = "sibling"
     DECLARED = "declared"
 
+    @property
+    def words(self) -> str:
+        """What messages call it. Its value is for JSON and other stored data."""
+        return "measured in a similar build" if self is Evidence.SIBLING else self.value
+
 
 @dataclass(frozen=True)
 class Facts:

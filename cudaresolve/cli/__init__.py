@@ -20,14 +20,14 @@ if TYPE_CHECKING:
     import argparse
 
 COMMANDS = {
-    "lock": "resolve requirements to a hashed lock whose kernels run on the target",
-    "detect": "show this machine's target, or save it as a profile",
-    "inspect": "show what a wheel holds, and which GPUs and drivers run it",
-    "check": "judge an existing lock against a target",
-    "install": "lock, install with pip or uv, and prove that the result imports",
-    "doctor": "judge an installed environment, or explain an error log",
-    "toolchain": "check or fetch a CUDA toolkit that can build for the target",
+    "install": "install packages that run on this GPU, and prove that they import",
+    "lock": "write a pinned, hashed lock whose kernels run on a given GPU and driver",
+    "check": "say whether an existing lock runs on a given GPU and driver",
+    "doctor": "find what is wrong with an environment, or explain an error log",
     "why": "explain why a package has its version, and not each newer one",
+    "inspect": "show which GPUs and drivers run a lock or a wheel, and what it holds",
+    "detect": "show this machine's GPU, driver and Python, or save them as a profile",
+    "toolchain": "check or fetch a CUDA toolkit that can build for the GPU",
     "db": "show, build or update the database of measured wheels",
     "completion": "print a script that completes commands and flags in your shell",
 }
@@ -61,28 +61,29 @@ def program() -> None:
     os._exit(code)
 
 
-def make_parser(command: str | None, width: int | None = None) -> argparse.ArgumentParser:
+def make_parser(command: str | None) -> argparse.ArgumentParser:
     """The parser, with the flags of one command."""
     # These are imported here, where `main` catches a Ctrl-C.
-    import argparse
-    from functools import partial
     from importlib import import_module
 
-    from cudaresolve.cli.parser import Parser
+    from cudaresolve.cli.parser import CommandParser, Parser
 
-    formatter = partial(argparse.HelpFormatter, width=width)
     parser = Parser(
         prog="cudaresolve",
-        formatter_class=formatter,
-        description="Lock Python requirements to wheels whose CUDA kernels run on your GPU.",
+        description="lock and install Python packages whose CUDA kernels run on your GPU",
         epilog=_EXIT_CODES,
     )
     parser.add_argument("--version", action="version", version=f"cudaresolve {__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    parser.set_defaults(verbose=False)
+    commands = parser.add_subparsers(
+        prog=parser.prog,
+        dest="command",
+        metavar="COMMAND",
+        required=True,
+        parser_class=CommandParser,
+    )
     for name, summary in COMMANDS.items():
-        own = commands.add_parser(
-            name, help=summary, description=summary, allow_abbrev=False, formatter_class=formatter
-        )
+        own = commands.add_parser(name, description=summary)
         if name == command:
             module = import_module(f"cudaresolve.cli.{name}")
             module.configure(own)
@@ -93,10 +94,8 @@ def make_parser(command: str | None, width: int | None = None) -> argparse.Argum
 def main(argv: list[str] | None = None) -> int:
     """Run one command, and return its exit code. Only a verdict gives 1."""
     words = sys.argv[1:] if argv is None else argv
-    # Asking the terminal for its width takes a tenth of the start-up time.
-    width = None if {"-h", "--help"} & set(words) else 98
     try:
-        code = _run(make_parser(words[0] if words else None, width).parse_args(words))
+        code = _run(make_parser(words[0] if words else None).parse_args(words))
         sys.stdout.flush()
     except _Terminated as stop:
         return _last_words("terminated", 128 + stop.args[0])

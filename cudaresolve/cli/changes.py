@@ -1,8 +1,11 @@
-"""How a lock differs from the one that it replaces, with what matters most at the top."""
+"""How a lock differs from the one that it replaces, and from the lines that the user wrote."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from cudaresolve.locks.draft import Draft
+from cudaresolve.resolve.result import Change
 from cudaresolve.text import counted
 
 _FEW = 3
@@ -24,3 +27,13 @@ def describe(made: Draft) -> list[str]:
         count = counted(len(others), "other package" if own or on_gpu else "package")
         others = [f"{count} changed; --json lists them"]
     return [*own, *on_gpu, *others]
+
+
+def as_diff(relaxed: Iterable[Change]) -> list[str]:
+    """The user's lines that were changed, as `diff` would show them."""
+    lines = []
+    for change in relaxed:
+        lines += [f"@@ {change.origin}", f"-{change.old}"]
+        if change.new:
+            lines.append(f"+{change.new}")
+    return lines

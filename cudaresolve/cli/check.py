@@ -43,6 +43,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Check each lock. The exit code is that of the worst."""
+    results: list[Checked] = []
+    reports = []
+    for path, job in _cases(args):
+        if results and not args.json:
+            show("")
+        result = _check(path, job, args)
+        results.append(result)
+        if args.json:
+            reports.append(check_report.as_json(result) | ({"name": job.name} if job.name else {}))
+        else:
+            _show(result, job, args.verbose)
+        _advise(result, args)
+    status = worst(result.status for result in results)
+    if args.json:
+        show_json({"status": status, "locks": reports})
+    return status.exit_code
+
+
+def _cases(args: argparse.Namespace) -> list[tuple[str, Job]]:
+    """Each lock, with each target that it is to be judged for."""
     if args.write_fix and (len(args.locks) > 1 or args.no_fix):
         raise InputError("--write-fix takes one lock, and cannot be combined with --no-fix")
     order = replace(
@@ -52,31 +72,28 @@ def run(args: argparse.Namespace) -> int:
     cases = [(path, job) for path in args.locks for job in _jobs(path, given, args)]
     if args.write_fix and len(cases) > 1:
         raise InputError("--write-fix takes one target", hints=["choose it with --target NAME"])
-    results: list[Checked] = []
-    for path, (order, machines, _, settings, name) in cases:
-        if results and not args.json:
-            show("")
-        progress = TerminalProgress()
-        wants_fix = not args.no_fix
-        result = check_lock(path, machines, order, settings, progress, wants_fix, args.write_fix)
-        results.append(result)
-        if not args.json:
-            if name:
-                show(f"Target {name}:")
-            show(*check_report.describe(result))
-        say(*(f"hint: {hint}" for hint in result.hints))
-        if result.fix and args.write_fix:
-            say(f"Saved the fixed lock in {args.write_fix}")
-        elif result.fix and not args.json:
-            say("hint: --write-fix PATH saves that as a hashed lock")
-    status = worst(result.status for result in results)
-    if args.json:
-        reports = [
-            check_report.as_json(result) | ({"name": job.name} if job.name else {})
-            for result, (_, job) in zip(results, cases, strict=True)
-        ]
-        show_json({"status": status, "locks": reports})
-    return status.exit_code
+    return cases
+
+
+def _check(path: str, job: Job, args: argparse.Namespace) -> Checked:
+    progress, wants_fix = TerminalProgress(args.verbose), not args.no_fix
+    return check_lock(
+        path, job.machines, job.order, job.settings, progress, wants_fix, args.write_fix
+    )
+
+
+def _show(result: Checked, job: Job, verbose: bool) -> None:
+    if job.name:
+        show(f"Target {job.name}:")
+    show(*check_report.describe(result, verbose))
+
+
+def _advise(result: Checked, args: argparse.Namespace) -> None:
+    say(*(f"hint: {hint}" for hint in result.hints))
+    if result.fix and args.write_fix:
+        say(f"Saved the fixed lock in {args.write_fix}")
+    elif result.fix and not args.json:
+        say("hint: --write-fix PATH saves that as a hashed lock")
 
 
 def _jobs(path: str, given: Job, args: argparse.Namespace) -> list[Job]:

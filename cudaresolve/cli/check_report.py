@@ -29,15 +29,15 @@ def _entries(result: Checked) -> list[Entry]:
     ]
 
 
-def describe(result: Checked) -> Iterator[str]:
+def describe(result: Checked, verbose: bool = False) -> Iterator[str]:
     """The verdict on a lock, and its fix."""
     yield f"{result.path} {_HEADLINES[result.status]} {result.report.target}"
     entries = _entries(result)
     running = [] if result.status is Status.FAILS else entries
-    passed = verdicts.gpu_table(entries) or [f"none of its {len(entries)} pins holds GPU code"]
     yield from sections(
         {
-            "": passed if result.status is Status.RUNS else [],
+            "": _passed(entries) if result.status is Status.RUNS else [],
+            "GPU code": verdicts.gpu_table(entries) if verbose else [],
             "Problems": list(verdicts.problems(entries)),
             "Could not check": list(verdicts.doubts(entries)),
             **verdicts.caveats(running),
@@ -45,6 +45,13 @@ def describe(result: Checked) -> Iterator[str]:
             "Smallest fix": list(_fix(result.fix)) if result.fix else [],
         }
     )
+
+
+def _passed(entries: list[Entry]) -> list[str]:
+    if not any(entry.verdict.kernels for entry in entries):
+        return [f"none of its {len(entries)} pins holds GPU code"]
+    on_gpu = {entry.package.name for entry in entries if entry.is_on_gpu}
+    return verdicts.overview(sorted(entries, key=lambda entry: entry.package.name), on_gpu)
 
 
 def _row(move: Move) -> tuple[str, str]:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import io
-import re
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout, suppress
 from typing import NamedTuple
 
 from cudaresolve.cli import COMMANDS, make_parser
+from cudaresolve.cli.flags import commands_of, flags_of
 from cudaresolve.cli.printing import show
 
 
@@ -23,7 +21,7 @@ class _Words(NamedTuple):
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add this command's flags."""
-    parser.add_argument("shell", choices=list(_SCRIPTS))
+    parser.add_argument("shell", choices=list(_SCRIPTS), help="the shell that the script is for")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -32,19 +30,12 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _help(*words: str) -> str:
-    """argparse has no public list of a parser's flags, so they are read from its help."""
-    with redirect_stdout(io.StringIO()) as text, suppress(SystemExit):
-        make_parser(words[0], 200).parse_args([*words, "--help"])
-    return re.sub(r"\x1b\[[\d;]*m", "", text.getvalue())
-
-
 def _words(command: str) -> _Words:
-    text = _help(command)
-    actions = re.findall(r"^    ([a-z]+)  ", text, re.MULTILINE)
-    text += "".join(_help(command, action) for action in actions)
-    flags = re.findall(r"^  (?:-\w[^,\n]*, )?(--[\w-]+)", text, re.MULTILINE)
-    return _Words(command, actions, sorted(set(flags)))
+    parser = commands_of(make_parser(command))[command]
+    actions = commands_of(parser)
+    flags = [flag for one in (parser, *actions.values()) for flag in flags_of(one)]
+    names = {name for flag in flags for name in flag.names if name.startswith("--")}
+    return _Words(command, list(actions), sorted(names))
 
 
 def _bash(commands: Sequence[_Words]) -> Iterator[str]:

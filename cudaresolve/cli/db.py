@@ -24,12 +24,16 @@ from cudaresolve.workspace import Workspace
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the actions of `db`, and their flags, to its parser."""
-    actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
-    info = actions.add_parser("info", help="show what the database holds")
+    actions = parser.add_subparsers(
+        prog=parser.prog, dest="action", metavar="ACTION", required=True
+    )
+    info = actions.add_parser("info", description="show what the database holds")
     info.add_argument("--json", action="store_true", help="print JSON")
-    build = actions.add_parser("build", help="measure the covered wheels that it still lacks")
+    build = actions.add_parser(
+        "build", description="measure the covered wheels that it still lacks"
+    )
     build.add_argument("projects", nargs="*", metavar="PROJECT", help="only these (default: all)")
-    build.add_argument("--into", type=Path, metavar="DIR", help="(default: index_data/measured)")
+    build.add_argument("--into", type=Path, metavar="DIR", help="default: index_data/measured")
     build.add_argument("--conda", action="store_true", help="conda packages, not wheels")
     text = "find which popular projects have no GPU code, and what their sdists require"
     build.add_argument("--survey", action="store_true", help=text)
@@ -42,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="take in a shard's folder instead",
     )
-    update = actions.add_parser("update", help="install a newer database")
+    update = actions.add_parser("update", description="install a newer database")
     update.add_argument(
         "--from", dest="location", required=True, metavar="URL|PATH", help="a folder, zip or wheel"
     )
@@ -52,7 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Carry out the chosen action of `db`, and return the exit status."""
-    with Workspace(sources.settings(args), progress=TerminalProgress()) as workspace:
+    with Workspace(sources.settings(args), progress=TerminalProgress(args.verbose)) as workspace:
         {"info": _info, "build": _build, "update": _update}[args.action](args, workspace)
     return 0
 
@@ -77,24 +81,32 @@ def _info(args: argparse.Namespace, workspace: Workspace) -> None:
 
 def _build(args: argparse.Namespace, workspace: Workspace) -> None:
     database = Database(args.into or (store.FOLDER if args.conda else data.ROOT / "measured"))
-    kind = "packages" if args.conda else "wheels"
     if args.merge:
         added = sum(building.merge(database, updating.validated(path)) for path in args.merge)
-        say(f"Added {added} {kind} to {database.folder}")
-        return
-    if args.survey:
-        if failures := survey(database, set(map(normalize, args.projects)), workspace):
+        say(f"Added {added} {'packages' if args.conda else 'wheels'} to {database.folder}")
+    elif args.survey:
+        failures = survey(database, set(map(normalize, args.projects)), workspace)
+        if failures:
             raise UnfinishedError(f"{len(failures)} files could not be read", details=failures)
-        return
-    shard = re.fullmatch(r"(\d+)/(\d+)", args.shard)
-    if not shard or not 1 <= int(shard[1]) <= int(shard[2]):
-        raise InputError(f"{args.shard!r} is not a shard, such as 2/8")
-    if args.conda:
-        _build_conda(args, database, workspace, int(shard[1]), int(shard[2]))
-        return
+    elif args.conda:
+        _build_conda(args, database, workspace, *_shard(args.shard))
+    else:
+        _build_wheels(args, database, workspace, *_shard(args.shard))
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise InputError(f"{text!r} is not a shard, such as 2/8")
+    return int(found[1]), int(found[2])
+
+
+def _build_wheels(
+    args: argparse.Namespace, database: Database, workspace: Workspace, shard: int, of: int
+) -> None:
     coverage = Coverage(data.table("coverage"), workspace.repository)
     items = coverage.items(set(map(normalize, args.projects)))
-    items = building.lacking(database, items, int(shard[1]), int(shard[2]))
+    items = building.lacking(database, items, shard, of)
     say(f"{len(items)} wheels to measure, {megabytes(sum(i.file.size or 0 for i in items))} in all")
     if args.dry_run:
         show(*(item.file.filename for item in items))

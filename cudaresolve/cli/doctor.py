@@ -9,7 +9,7 @@ from typing import Any
 from cudaresolve.api.doctor import Diagnosis, doctor
 from cudaresolve.audit.installed.commands import for_shell
 from cudaresolve.audit.installed.findings import symptom
-from cudaresolve.cli import options, orders, proofs, sources, targets
+from cudaresolve.cli import options, orders, proofs, sources, targets, verdicts
 from cudaresolve.cli.printing import sections, show, show_json, table
 from cudaresolve.cli.progress import TerminalProgress
 from cudaresolve.compat.package import Package
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
         imports=args.imports,
         fix=not args.no_fix,
         settings=sources.settings(args),
-        progress=TerminalProgress(),
+        progress=TerminalProgress(args.verbose),
         strict=order.strict,
         cpu_ok=order.cpu_ok,
         run_builds=order.run_builds,
@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         show_json(_as_json(found))
     else:
-        show(*_lines(found))
+        show(*_lines(found, args.verbose))
     return found.status.exit_code
 
 
@@ -90,19 +90,46 @@ def _borrowed(found: Diagnosis) -> list[str]:
     return sorted({str(place) for links in borrowed.values() for place in links.values()})
 
 
-def _lines(found: Diagnosis) -> Iterator[str]:
+def _listing(found: Diagnosis, verbose: bool) -> list[str]:
+    """The GPU packages. NVIDIA's libraries are only counted, unless the user asks for all."""
+    rows, libraries = [], 0
+    for package, evidence, kernels in _packages(found):
+        if verbose:
+            rows.append((package.name, str(package.version), f"{kernels} ({evidence})"))
+        elif package.rules.promised:
+            libraries += 1
+        else:
+            rows.append((package.name, str(package.version), verdicts.cuda_of(package)))
+    lines = table(rows)
+    if libraries:
+        lines.append(f"{'and ' if lines else ''}{libraries} of NVIDIA's libraries")
+    return lines
+
+
+def _lines(found: Diagnosis, verbose: bool) -> Iterator[str]:
     target = found.report.target
     yield f"Environment: {found.examination.environment.prefix}"
     yield f"Target: {target if target.gpus else target.host}"
-    packages = list(_packages(found))
-    rows = table((p.name, str(p.version), *rest) for p, *rest in packages if not p.rules.promised)
-    if more := len(packages) - len(rows):
-        rows.append(f"{'and ' if rows else ''}{more} of NVIDIA's libraries")
+    rows = _listing(found, verbose)
     yield from sections({"": rows, "From outside the wheels, and not judged": _borrowed(found)})
     if found.imported:
         yield from ["", f"Imported {', '.join(found.imported)}."]
     if shown := list(proofs.describe(found.imports.excused, found.ran_on)):
         yield from ["", *shown]
+    yield from _findings(found)
+    if found.status is Status.RUNS:
+        yield from [
+            "",
+            "Its GPU packages run on this target." if rows else "It has no GPU packages.",
+        ]
+    if hints := _hints(found):
+        yield from ["", *(f"hint: {line}" for line in hints)]
+    changes = "; ".join(found.remedy.changes)
+    yield from sections({f"Fix ({changes})" if changes else "Fix": for_shell(found.commands)})
+
+
+def _findings(found: Diagnosis) -> Iterator[str]:
+    """Each error is a paragraph. The warnings come last, and share one."""
     previous = None
     for finding in found.findings:
         if previous is not Status.WARNING:
@@ -112,15 +139,6 @@ def _lines(found: Diagnosis) -> Iterator[str]:
         yield from (f"  {detail}" for detail in finding.details)
         if said := symptom(finding):
             yield f'  causes: "{said}"'
-    if found.status is Status.RUNS:
-        yield from [
-            "",
-            "Its GPU packages run on this target." if packages else "It has no GPU packages.",
-        ]
-    if hints := _hints(found):
-        yield from ["", *(f"hint: {line}" for line in hints)]
-    changes = "; ".join(found.remedy.changes)
-    yield from sections({f"Fix ({changes})" if changes else "Fix": for_shell(found.commands)})
 
 
 def _hints(found: Diagnosis) -> list[str]:

@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
         targets.declarations(args)[0],
         strict=args.strict,
         settings=sources.settings(args),
-        progress=TerminalProgress(),
+        progress=TerminalProgress(args.verbose),
     )
     if args.json:
         show_json(as_json(result))
@@ -71,7 +71,7 @@ def _run_on_lock(args: argparse.Namespace) -> int:
         targets.declarations(args)[0],
         strict=args.strict,
         settings=sources.settings(args),
-        progress=TerminalProgress(),
+        progress=TerminalProgress(args.verbose),
     )
     if args.json:
         show_json(lock_report.as_json(result))
@@ -105,7 +105,7 @@ def _outcome(row: Support) -> str:
 def describe(result: Inspection) -> Iterator[str]:
     """What a file holds, and a line for each architecture."""
     package = result.package
-    yield f"{result.filename} ({result.evidence.value})"
+    yield f"{result.filename} ({result.evidence.words})"
     if result.sha256:
         yield f"sha256 {result.sha256}"
     for binary in _binaries(package):

@@ -36,12 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Make each lock. All are made before any is written, so that a failure leaves them in step."""
-    if args.output == STDOUT and args.json:
-        raise InputError("--json and -o - would both write to stdout")
-    if args.output == STDOUT and args.check:
-        raise InputError("--check needs a file to compare with, not -o -")
-    if args.download and args.check:
-        raise InputError("--check writes nothing, so it cannot go with --download")
+    _check_flags(args)
     jobs = orders.jobs(args)
     if args.download:
         from cudaresolve.api.download import check_can_download
@@ -55,16 +50,26 @@ def run(args: argparse.Namespace) -> int:
     # This takes longer to import than an unchanged lock takes to recognise.
     from cudaresolve.api.lock import draft_all
 
-    drafts = draft_all(jobs, TerminalProgress(), readings)
+    drafts = draft_all(jobs, TerminalProgress(args.verbose), readings)
     if not args.check:
         _write(drafts)
     if args.json:
         _show_json(jobs, drafts, args.check)
     else:
-        _report(jobs, drafts, args.check)
+        _report(jobs, drafts, args)
     if args.download:
         _download(drafts, readings, args.download)
-    return int(args.check and not all(made.is_current for made in drafts))
+    is_stale = not all(made.is_current for made in drafts)
+    return 1 if args.check and is_stale else 0
+
+
+def _check_flags(args: argparse.Namespace) -> None:
+    if args.output == STDOUT and args.json:
+        raise InputError("--json and -o - would both write to stdout")
+    if args.output == STDOUT and args.check:
+        raise InputError("--check needs a file to compare with, not -o -")
+    if args.download and args.check:
+        raise InputError("--check writes nothing, so it cannot go with --download")
 
 
 def _write(drafts: Sequence[Draft]) -> None:
@@ -94,18 +99,18 @@ def _show_json(jobs: Sequence[Job], drafts: Sequence[Draft], is_check: bool) -> 
     show_json(reports[0] if len(reports) == 1 else {"locks": reports})
 
 
-def _report(jobs: Sequence[Job], drafts: Sequence[Draft], is_check: bool) -> None:
+def _report(jobs: Sequence[Job], drafts: Sequence[Draft], args: argparse.Namespace) -> None:
     from cudaresolve.cli import summary
 
     for job, made in zip(jobs, drafts, strict=True):
         if made is not drafts[0]:
             say("")
-        if is_check:
+        if args.check:
             say(*_verdict(made))
             continue
-        say(*summary.summarize(made, job.order.upgrade_packages))
-        if made.install:
-            say(f"Install it with `{made.install}`")
+        say(*summary.summarize(made, job.order.upgrade_packages, args.verbose))
+        if not args.download:  # That has steps of its own.
+            say(*summary.next_steps(made))
 
 
 def _verdict(made: Draft) -> list[str]:

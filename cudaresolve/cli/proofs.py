@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
-from cudaresolve.resolve.result import Change
+from cudaresolve.cli.changes import as_diff as as_diff
 
 
 def describe(excused: Mapping[str, str], ran_on: Mapping[str, str]) -> Iterator[str]:
@@ -13,14 +13,6 @@ def describe(excused: Mapping[str, str], ran_on: Mapping[str, str]) -> Iterator[
         yield f"Not shown to import, as this machine has no {lack}: {names}."
     for gpus, names in _grouped(ran_on).items():
         yield f"A test kernel of {names} ran on {gpus}."
-
-
-def as_diff(changes: Iterable[Change]) -> Iterator[str]:
-    """The user's lines that were changed, as `diff` would show them."""
-    for change in changes:
-        yield from (f"@@ {change.origin}", f"-{change.old}")
-        if change.new:
-            yield f"+{change.new}"
 
 
 def _grouped(projects: Mapping[str, str]) -> dict[str, str]:

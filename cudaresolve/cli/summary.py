@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,52 +17,92 @@ from cudaresolve.locks.destination import STDOUT
 from cudaresolve.locks.draft import Draft
 from cudaresolve.locks.places import Place
 from cudaresolve.paths import path_from
+from cudaresolve.progress import megabytes
 from cudaresolve.resolve.result import Lock, Pin
 from cudaresolve.resolve.why import Ground
 from cudaresolve.target import profile
 from cudaresolve.text import counted, some
 
 _NAMES_SHOWN = 6
+_FEW = 3
+_WORTH_TELLING = 1_000_000
+_INSTALL_LINE = re.compile(r"^# install: (.+)", re.MULTILINE)
 
 
 def _entry(pin: Pin) -> Entry:
     return Entry(pin.package, pin.verdict, pin.evidence)
 
 
-def summarize(made: Draft, moved: Sequence[str] = ()) -> Iterator[str]:
+def summarize(made: Draft, moved: Sequence[str] = (), verbose: bool = False) -> Iterator[str]:
     """The lines that follow a lock. `moved` are the values of --upgrade-package."""
     lock = made.lock
     where = "" if made.path == STDOUT else f" in {made.path}"
     yield f"Locked {counted(len(lock.pins), 'package')}{where} for {lock.target}"
     entries = list(map(_entry, lock.pins))
-    of_interest = {pin.name for pin in lock.pins if pin.held_back or pin.is_requested}
-    builds = (
-        line
-        for step in build_steps(lock)
-        for line in (str(step.pin.package), *(f"  {text}" for text in step.describe()))
-    )
-    beside = [path_from(output.path) for output in made.outputs[:-1]]
+    requested = {pin.name for pin in lock.pins if pin.is_requested}
     needs = system_lines.needs_of(lock)
+    beside = [path_from(output.path) for output in made.outputs[:-1]]
     yield from sections(
         {
-            "": verdicts.gpu_table(entries, of_interest) if lock.target.gpus else [],
-            "Relaxed, while your files stay as they are": list(_diff(lock)),
-            "Changed": changes.describe(made),
-            "Not yet verified, and to be built after the rest is installed": list(builds),
+            "": verdicts.overview(entries, requested),
+            "GPU code": verdicts.gpu_table(entries) if verbose else [],
+            "Relaxed, while your files stay as they are": changes.as_diff(lock.relaxed),
+            "Changed": [*changes.describe(made), *_unmoved(made, moved)],
             "Held back": list(_held_back(lock)),
+            "Not yet verified, and to be built after the rest is installed": _builds(lock),
             **verdicts.caveats(entries),
             "The system must have": _from_the_system(needs),
-            "Notes": [*lock.notes, *_for_optional_features(needs)],
+            "Notes": [*lock.notes, *_for_optional_features(needs, lock)],
             "Part of the lock, and to be kept with it": beside,
         }
     )
+
+
+def next_steps(made: Draft) -> list[str]:
+    """The size of the download, and the commands that install a lock that has been written."""
+    size = _download(made.lock)
+    commands = _install_commands(made)
+    if not commands:
+        return ["", size] if size else []
+    invitation = "Install it with:"
+    if any(pin.to_build for pin in made.lock.pins):
+        invitation = "`cudaresolve install` also does the builds. Install the rest by hand with:"
+    return ["", f"{size} {invitation}".strip(), *(f"  {command}" for command in commands)]
+
+
+def _download(lock: Lock) -> str:
+    """Some indexes give no sizes, and a folder or a repository has none."""
+    sizes = [pin.files[0].size for pin in lock.pins if not pin.wheel]
+    total = sum(size or 0 for size in sizes)
+    if total < _WORTH_TELLING:
+        return ""
+    return f"The download is {'' if all(sizes) else 'at least '}{megabytes(total)}."
+
+
+def _install_commands(made: Draft) -> list[str]:
+    """Each format's writer knows its own commands, and has put them in the lock's header."""
+    if made.install:
+        return [made.install]
+    if made.path == STDOUT:
+        return []
+    return _INSTALL_LINE.findall(str(made.outputs[-1].content))
+
+
+def _builds(lock: Lock) -> list[str]:
+    lines = []
+    for step in build_steps(lock):
+        lines.append(str(step.pin.package))
+        lines += (f"  {text}" for text in step.describe())
+    return lines
+
+
+def _unmoved(made: Draft, moved: Sequence[str]) -> Iterator[str]:
+    """The packages that --upgrade-package named in vain."""
+    earlier = made.earlier or {}
     for line in parse_lines(moved):
-        if (
-            line.name in lock
-            and made.earlier
-            and made.earlier.get(line.name) == lock[line.name].version
-        ):
-            yield f"{lock[line.name].package} did not move; `cudaresolve why {line.name}` says why"
+        if line.name in made.lock and earlier.get(line.name) == made.lock[line.name].version:
+            package = made.lock[line.name].package
+            yield f"{package} did not move; `cudaresolve why {line.name}` says why"
 
 
 def _from_the_system(needs: Sequence[SystemNeed]) -> list[str]:
@@ -72,35 +113,42 @@ def _from_the_system(needs: Sequence[SystemNeed]) -> list[str]:
     return lines
 
 
-def _for_optional_features(needs: Sequence[SystemNeed]) -> list[str]:
+def _for_optional_features(needs: Sequence[SystemNeed], lock: Lock) -> list[str]:
     """The programs alone. The libraries of optional parts are many, so only the lock has them."""
-    return system_lines.reasons([need for need in needs if need.feature and not need.is_library])
-
-
-def _diff(lock: Lock) -> Iterator[str]:
-    for change in lock.relaxed:
-        yield from (f"@@ {change.origin}", f"-{change.old}")
-        if change.new:
-            yield f"+{change.new}"
+    lost = {feature for pin in lock.pins for feature, _ in pin.verdict.lost}
+    programs = [need for need in needs if need.feature and not need.is_library]
+    return system_lines.reasons([need for need in programs if need.feature not in lost])
 
 
 def _held_back(lock: Lock) -> Iterator[str]:
     """Packages that the date holds back, or that lack a newer file for the Python, share a line."""
     held = [pin for pin in lock.pins if pin.held_back]
-    by_date = [pin for pin in held if pin.held_by is Ground.DATE]
-    by_host = [pin for pin in held if pin.held_by is Ground.HOST and not pin.kernels]
-    if len(by_host) <= 3:
-        by_host = []
-    grouped = {pin.name for pin in (*by_date, *by_host)}
-    yield from (f"{pin.name}: {pin.held_back}" for pin in held if pin.name not in grouped)
+    held.sort(key=lambda pin: not pin.is_requested)
+    by_date = [pin.name for pin in held if pin.held_by is Ground.DATE]
+    by_host = _without_newer_wheels(held)
+    for pin in held:
+        if pin.name not in by_date + by_host:
+            yield _obstacle(pin)
     if by_host:
-        names = ", ".join(pin.name for pin in by_host)
-        yield f"{names}: their newest releases have no wheel for {lock.target.host}"
+        yield f"{', '.join(by_host)}: their newest releases have no wheel for {lock.target.host}"
     if by_date and lock.date:
-        by_date.sort(key=lambda pin: not pin.is_requested)
-        names = some([pin.name for pin in by_date], _NAMES_SHOWN)
+        names = some(by_date, _NAMES_SHOWN)
         yield f"{names}: as of {lock.date.day}, {lock.date.reason}; --as-of sets another date"
         yield "they lack later security fixes: `pip-audit -r LOCK` lists any; -P NAME moves one"
+
+
+def _without_newer_wheels(held: Sequence[Pin]) -> list[str]:
+    """A few keep their own lines, which say more."""
+    names = [pin.name for pin in held if pin.held_by is Ground.HOST and not pin.kernels]
+    return names if len(names) > _FEW else []
+
+
+def _obstacle(pin: Pin) -> str:
+    """Most reasons start with the package's name already."""
+    reason = str(pin.held_back)
+    if reason.startswith(f"{pin.name} "):
+        return reason
+    return f"{pin.name}: {reason}"
 
 
 def as_json(made: Draft) -> dict[str, Any]:

@@ -96,7 +96,7 @@ def _fetched(args: argparse.Namespace, target: Target) -> ToolchainReport:
 
     torch_cuda = _torch_cuda(args)
     sites = () if args.torch_cuda else of_python(args.python and str(args.python)).folders
-    with Workspace(sources.settings(args), progress=TerminalProgress()) as workspace:
+    with Workspace(sources.settings(args), progress=TerminalProgress(args.verbose)) as workspace:
         toolchain = best_toolchain(target, torch_cuda, args.package, workspace)
     return replace(toolchain.report, locations=toolchain.locations(sites))
 

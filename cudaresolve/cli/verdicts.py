@@ -9,8 +9,12 @@ from cudaresolve.catalog.catalog import Evidence
 from cudaresolve.cli.printing import table
 from cudaresolve.compat.package import Package
 from cudaresolve.compat.report import Status, Verdict
+from cudaresolve.compat.summary import built_for
+from cudaresolve.text import counted, some
 
 _MAX_SHOWN = 3
+_MAX_ROWS = 20
+_LINE_WIDTH = 92
 
 
 class Entry(NamedTuple):
@@ -29,26 +33,78 @@ class Entry(NamedTuple):
         )
         return is_tool or (package.rules.promised and not package.in_words)
 
+    @property
+    def is_on_gpu(self) -> bool:
+        """Whether it is a GPU package that people ask for, and not one of NVIDIA's libraries."""
+        return bool(self.verdict.kernels) and not self.is_support
 
-def gpu_table(entries: Iterable[Entry], of_interest: Collection[str] = ()) -> list[str]:
-    """The GPU packages. Those in `of_interest` are listed even if they are NVIDIA's libraries."""
-    on_gpu = sorted(
-        (entry for entry in entries if entry.verdict.kernels), key=lambda e: e.package.name
-    )
-    shown = [e for e in on_gpu if not e.is_support or e.package.name in of_interest]
-    has_builds = any(entry.package.spelling[1] for entry in shown)
-    lines = table(
-        (
-            entry.package.name,
-            *entry.package.spelling[: 2 if has_builds else 1],
-            entry.evidence.value if entry.evidence else "",
-            entry.verdict.kernels or "",
-        )
-        for entry in shown
-    )
-    if more := len(on_gpu) - len(shown):
-        lines.append(f"and {more} of NVIDIA's libraries, each checked")
+
+def overview(entries: Sequence[Entry], own: Collection[str]) -> list[str]:
+    """The packages in `own` with their versions, and a count of the others."""
+    shown = [entry for entry in entries if entry.package.name in own]
+    others = [entry for entry in entries if entry.package.name not in own]
+    if len(shown) <= _MAX_ROWS:
+        lines = table(map(_row, shown))
+    else:
+        # A frozen environment has hundreds of lines, so only its GPU packages get a row each.
+        rows = [entry for entry in shown if entry.is_on_gpu]
+        rest = [str(entry.package) for entry in shown if not entry.is_on_gpu]
+        lines = [*table(map(_row, rows)), *_in_lines(rest)]
+    if others:
+        lines.append(_count(others, follows=bool(shown)))
     return lines
+
+
+def _row(entry: Entry) -> tuple[str, str, str]:
+    package = entry.package
+    return package.name, package.spelling[0] if package.has_version else "", _build(entry)
+
+
+def _build(entry: Entry) -> str:
+    if entry.verdict.waived:
+        return "accepted by --cpu-ok"
+    return cuda_of(entry.package) if entry.verdict.kernels else ""
+
+
+def cuda_of(package: Package) -> str:
+    """Which build of a GPU package it is. One that holds a library for each CUDA is no one's."""
+    return "" if package.alternatives else built_for(package)
+
+
+def _in_lines(items: Sequence[str]) -> list[str]:
+    """A list with commas, in lines that never split an item."""
+    lines: list[str] = []
+    for item in items:
+        if lines and len(lines[-1]) + len(item) < _LINE_WIDTH:
+            lines[-1] += f" {item},"
+        else:
+            lines.append(f"{item},")
+    if lines:
+        lines[-1] = lines[-1].removesuffix(",")
+    return lines
+
+
+def _count(others: Sequence[Entry], follows: bool) -> str:
+    """A framework is named even where it was not asked for, as its version shapes the rest."""
+    text = f"and {len(others)} more" if follows else counted(len(others), "package")
+    frameworks = []
+    for entry in others:
+        if entry.package.rules.must_hold and entry.is_on_gpu:
+            build = _build(entry)
+            frameworks.append(f"{entry.package} ({build})" if build else str(entry.package))
+    if frameworks:
+        text += f", including {some(frameworks, _MAX_SHOWN)}"
+    return text
+
+
+def gpu_table(entries: Iterable[Entry]) -> list[str]:
+    """For -v: the architectures that each GPU package holds, and how that is known."""
+    rows = []
+    for package, verdict, evidence in sorted(entries, key=lambda entry: entry.package.name):
+        if verdict.kernels:
+            held = f"{verdict.kernels} ({evidence.words})" if evidence else verdict.kernels
+            rows.append((package.name, " ".join(package.spelling).strip(), held))
+    return table(rows)
 
 
 def problems(entries: Iterable[Entry]) -> Iterator[str]:

@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
     """Print what brings a package in, and what stands in the way of each newer release."""
     if args.output and not os.path.exists(args.output):
         raise InputError(f"there is no lock at {args.output}")
-    why = explain_pin(args.name, orders.one_job(args), TerminalProgress())
+    why = explain_pin(args.name, orders.one_job(args), TerminalProgress(args.verbose))
     if args.json:
         newer = [{"version": version, "reason": text} for version, text in why.newer]
         show_json(

@@ -70,7 +70,7 @@ def outputs(lock: Lock, command: str, path: str, sources: Sequence[str]) -> list
     lines += [f"# platform: {SUBDIRS[lock.target.host.platform]}", "@EXPLICIT"]
     for pin, artifact in _conda_pins(lock):
         if pin.evidence and not artifact.has_no_code:
-            lines.append(comment(f"gpu: {pin.kernels}; {pin.evidence.value}"))
+            lines.append(comment(f"gpu: {pin.kernels}; {pin.evidence.words}"))
         lines.append(f"{artifact.url}#{artifact.sha256}")
     return [*files, Output(path, "\n".join(lines) + "\n", kind_of(path))]
 

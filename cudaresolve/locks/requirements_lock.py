@@ -199,7 +199,7 @@ def remarks(pin: Pin) -> list[str]:
     if pin.package.compiles:
         lines.append("gpu: compiles at run time")
     elif pin.evidence:
-        lines.append(f"gpu: {pin.kernels}; {pin.evidence.value}")
+        lines.append(f"gpu: {pin.kernels}; {pin.evidence.words}")
     return [comment(line, "    ") for line in lines]
 
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from cudaresolve import data
 from cudaresolve._version import __version__
 
-_LINE = re.compile(r"^# seal: (\w+) (\w+) (\w+)\n", re.MULTILINE)
+_LINE = re.compile(r"^# fingerprint: (\w+) (\w+) (\w+)\n", re.MULTILINE)
 _BESIDE = re.compile(r"cudaresolve-files/([\w.+-]+)")
 
 
@@ -67,4 +67,5 @@ def unsealed(text: str) -> str:
 def sealed(text: str, beside: Iterable[bytes], seal: Seal) -> str:
     """A lock with the seal as the last line of its header."""
     header, gap, rest = text.partition("\n\n")
-    return f"{header}\n# seal: {seal.asked} {seal.sources} {_of_contents(text, beside)}{gap}{rest}"
+    line = f"# fingerprint: {seal.asked} {seal.sources} {_of_contents(text, beside)}"
+    return f"{header}\n{line}{gap}{rest}"

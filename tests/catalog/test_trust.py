@@ -69,4 +69,4 @@ def test_with_no_sizes_listed_a_wheel_borrows_only_from_its_like(index, lock, da
     database.add("kerns", [record])
     result = lock("kerns", gpu="T4")
     assert result.code == code
-    assert ("sibling" in result.out) == (code == 0)
+    assert ("measured in a similar build" in result.out) == (code == 0)

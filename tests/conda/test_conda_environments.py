@@ -126,9 +126,11 @@ def test_db_build_lends_siblings_and_resumes(forge, solve, cli):
     files = {"lib/libtorch_cpu.so": "torch_cpu_new.so", "lib/libtorch_cuda.so": "torch_cu12.so"}
     forge.add("libtorch", "2.8.0", "cuda120_h1", files, depends=["cuda-version 12.*"])
     forge.requests.clear()
-    assert "sibling" in solve("libtorch=2.8.0=cuda120_h1", flags=["--cache-dir", "new"]).err
+    assert (
+        "similar build" in solve("libtorch=2.8.0=cuda120_h1", flags=["-v", "--cache-dir=new"]).err
+    )
     assert not forge.fetched()
-    assert "measured" in solve(flags=["--strict"]).err
+    assert "(measured)" in solve(flags=["-v", "--strict"]).err
     assert builds()["libtorch"] == "2.8.0 cuda120_h1"
 
 
