@@ -43,7 +43,9 @@ def _with_driver(declared: Declaration) -> Target:
     try:
         return declared.target()
     except InputError:
-        for release in () if declared.driver else reversed(cuda.releases()):
+        if declared.driver:
+            raise
+        for release in reversed(cuda.releases()):
             with suppress(InputError):
                 return replace(declared, driver=str(release.branch)).target()
         raise

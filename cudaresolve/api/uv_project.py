@@ -224,8 +224,10 @@ def _seated(
 
 def _contest(project: Project | None, chosen: list[str]) -> tuple[str | None, tuple[str, ...]]:
     """The first chosen extra that conflicts with others of the project's, and all those others."""
+    if not project:
+        return None, ()
     contested, rivals = [], set()
-    for conflict in conflicts(project) if project else ():
+    for conflict in conflicts(project):
         extras = {name for kind, name in conflict if kind == "extra"}
         if not extras.isdisjoint(chosen):
             contested += [extra for extra in chosen if extra in extras]

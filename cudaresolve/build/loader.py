@@ -103,7 +103,9 @@ def _in_order(links: Sequence[Link], holders: Mapping[str, tuple[Binary, Package
             visit(needed.lower())
         paths[binary.path] = None
         # cuDNN opens its own parts by name. Only on Linux does it look beside itself for them.
-        for opened in binary.opens if binary.name.endswith(".dll") else ():
+        if not binary.name.endswith(".dll"):
+            return
+        for opened in binary.opens:
             if opened in holders and holders[opened][1] is package:
                 visit(opened)
 

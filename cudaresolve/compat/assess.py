@@ -257,7 +257,9 @@ class _Assessment:
         # An installed loader may have been made for another release, or for another CUDA.
         loaded: set[str] = set()
         for other in self.members.packages:
-            for binary in other.contents.binaries if other.contents else ():
+            if not other.contents:
+                continue
+            for binary in other.contents.binaries:
                 if binary.path in loader.preloads:
                     loaded |= {binary.name.lower(), binary.soname.lower()}
         return [file for file in wanted if file.lower() not in loaded]

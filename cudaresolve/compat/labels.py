@@ -52,8 +52,10 @@ def _cuda(text: str) -> tuple[int, ...]:
 @cache
 def read_tag(local: str | None) -> Tag:
     """Read a local version by the patterns in index_data/sources.toml."""
-    for row in data.table("sources")["tag"] if local else ():
-        if found := re.fullmatch(row["pattern"], local or ""):
+    if not local:
+        return Tag()
+    for row in data.table("sources")["tag"]:
+        if found := re.fullmatch(row["pattern"], local):
             part = found.groupdict().get
             return Tag(
                 _cuda(part("cuda") or ""),

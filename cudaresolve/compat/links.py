@@ -127,20 +127,40 @@ def _links(
 ) -> list[Link]:
     if not package.contents or package.is_managed:
         return []
-    major = extra.toolkit[0] if extra and extra.toolkit else package.cuda and package.cuda[0]
+    major = _cuda_major(package, extra)
     binaries = [*package.required, extra] if extra else package.required
+    found = _linked(package, binaries, major, system)
+    if has_gpu and not package.cpu_ok:
+        for library, alias in _opened(package, major):
+            if file := _main_file(library, windows):
+                route = _route_to_opened(package, binaries, library, file, alias, system)
+                found[file] = Link(file, library, route, True, alias)
+    return [link for link in found.values() if link.file not in package.contents.provides]
+
+
+def _cuda_major(package: Package, extra: Binary | None) -> int | None:
+    if extra and extra.toolkit:
+        return extra.toolkit[0]
+    return package.cuda[0] if package.cuda else None
+
+
+def _main_file(library: Library, windows: bool) -> str | None:
+    for file in library.files:
+        if file.endswith(".dll") == windows:
+            return file
+    return None
+
+
+def _linked(
+    package: Package, binaries: list[Binary], major: int | None, system: int | None
+) -> dict[str, Link]:
+    """The libraries that the binaries need in order to load, by file name."""
     found = {}
     for file in dict.fromkeys(file for binary in binaries for file in binary.needs):
         if library := library_for(file, major):
             askers = [binary for binary in binaries if file in binary.needs]
             found[file] = Link(file, library, _route(package, library, askers, system), False)
-    if has_gpu and not package.cpu_ok:
-        for library, alias in _opened(package, major):
-            files = [file for file in library.files if file.endswith(".dll") == windows]
-            if files:
-                route = _route_to_opened(package, binaries, library, files[0], alias, system)
-                found[files[0]] = Link(files[0], library, route, True, alias)
-    return [link for link in found.values() if link.file not in package.contents.provides]
+    return found
 
 
 def _route(package: Package, library: Library, askers: list[Binary], system: int | None) -> Route:

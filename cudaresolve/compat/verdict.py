@@ -73,12 +73,16 @@ def _gpu_problems(package: Package, target: Target) -> tuple[list[Reason], bool]
     if choices and all(choices):
         problems += choices[-1]
     if package.cuda and target.gpus:
-        runtime = list(_runtime_problems(package.cuda, target))
-        # A driver too old for the whole build makes the lesser demands of its parts moot.
-        if floor := next((reason.floor for reason in runtime if reason.floor), None):
-            problems = [p for p in problems if not p.floor or p.floor > floor]
-        problems += runtime
+        problems = _with_the_runtimes(problems, list(_runtime_problems(package.cuda, target)))
     return problems, jit
+
+
+def _with_the_runtimes(problems: list[Reason], runtime: list[Reason]) -> list[Reason]:
+    """A driver too old for the whole build makes the lesser demands of its parts moot."""
+    floors = [reason.floor for reason in runtime if reason.floor]
+    if floors:
+        problems = [one for one in problems if not one.floor or one.floor > floors[0]]
+    return problems + runtime
 
 
 def _optional_parts(package: Package, target: Target) -> tuple[dict[str, Reason], list[Reason]]:
@@ -128,7 +132,9 @@ def _doubt(package: Package, target: Target) -> tuple[str, ...]:
 
 def _left_out(package: Package, target: Target) -> Iterator[tuple[Reason, bool]]:
     """The modules that leave a GPU out, and whether they are most. Nobody has said what they do."""
-    for gpu in target.gpus if not package.rules.curated else ():
+    if package.rules.curated:
+        return
+    for gpu in target.gpus:
         served, most = kernels.coverage(package, gpu, target)
         if served < most:
             text = f"has no kernels for {gpu} in {most - served} of its {most} modules"

@@ -39,8 +39,9 @@ def _client(settings: NetworkSettings, *, unverified: bool) -> rattler.Client:
     config = rattler.Config()
     if unverified:
         config.set("tls-no-verify", "true")
-    for scheme in ("http", "https") if settings.proxy else ():
-        config.set(f"proxy-config.{scheme}", str(settings.proxy))
+    if settings.proxy:
+        config.set("proxy-config.http", settings.proxy)
+        config.set("proxy-config.https", settings.proxy)
     if not settings.cert:
         return rattler.Client.from_config(config)
     # py-rattler reads this variable as it makes a client, and then trusts that one file alone.

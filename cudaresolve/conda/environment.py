@@ -69,35 +69,46 @@ def read_environment(files: Sequence[str]) -> EnvironmentFile:
 
 
 def _add(path: Path, environment: EnvironmentFile) -> None:
-    def line(node: yaml.Node) -> int:
-        return int(node.start_mark.line) + 1
-
-    def items(node: yaml.Node, what: str) -> list[yaml.Node]:
-        if not isinstance(node, yaml.SequenceNode) and node.value != "":
-            raise InputError(f"{path}:{line(node)}: {what} must be a list")
-        return list(node.value)
-
-    def text(node: yaml.Node) -> str:
-        if not isinstance(node, yaml.ScalarNode) or not node.value.strip():
-            raise InputError(f"{path}:{line(node)}: expected one line of text")
-        return str(node.value)
-
     root = read_yaml(path, as_nodes=True)
     if not isinstance(root, yaml.MappingNode):
         raise InputError(f"{path} is not a conda environment file")
     for key, value in root.value:
-        if text(key) == "channels":
-            environment.channels += map(text, items(value, "channels"))
-        elif key.value == "variables":
+        name = _text(path, key)
+        if name == "channels":
+            environment.channels += [_text(path, node) for node in _items(path, value, name)]
+        elif name == "dependencies":
+            for item in _items(path, value, name):
+                _add_dependency(path, item, environment)
+        elif name == "variables":
             environment.notes.append(f"a lock cannot carry the variables that {path} sets")
-        elif key.value not in _KEYS:
-            environment.notes.append(f"{path}:{line(key)}: ignored the unknown key {key.value!r}")
-        for item in items(value, "dependencies") if key.value == "dependencies" else ():
-            if not isinstance(item, yaml.MappingNode):
-                environment.specs.append(Spec.parse(text(item), f"{path}:{line(item)}"))
-                continue
-            for section, lines in item.value:
-                if text(section) != "pip":
-                    raise InputError(f"{path}:{line(item)}: unknown section {section.value!r}")
-                if numbered := [(line(node), text(node).strip()) for node in items(lines, "pip")]:
-                    environment.pip.append(Section(str(path), numbered))
+        elif name not in _KEYS:
+            environment.notes.append(f"{path}:{_line(key)}: ignored the unknown key {name!r}")
+
+
+def _add_dependency(path: Path, item: yaml.Node, environment: EnvironmentFile) -> None:
+    """An entry under `dependencies` is a conda spec, or a section of lines for pip."""
+    if not isinstance(item, yaml.MappingNode):
+        environment.specs.append(Spec.parse(_text(path, item), f"{path}:{_line(item)}"))
+        return
+    for section, lines in item.value:
+        if _text(path, section) != "pip":
+            raise InputError(f"{path}:{_line(item)}: unknown section {section.value!r}")
+        numbered = [(_line(node), _text(path, node).strip()) for node in _items(path, lines, "pip")]
+        if numbered:
+            environment.pip.append(Section(str(path), numbered))
+
+
+def _line(node: yaml.Node) -> int:
+    return int(node.start_mark.line) + 1
+
+
+def _items(path: Path, node: yaml.Node, what: str) -> list[yaml.Node]:
+    if not isinstance(node, yaml.SequenceNode) and node.value != "":
+        raise InputError(f"{path}:{_line(node)}: {what} must be a list")
+    return list(node.value)
+
+
+def _text(path: Path, node: yaml.Node) -> str:
+    if not isinstance(node, yaml.ScalarNode) or not node.value.strip():
+        raise InputError(f"{path}:{_line(node)}: expected one line of text")
+    return str(node.value)

@@ -17,6 +17,8 @@ from cudaresolve.errors import IncompatibleError
 
 _SOLVER_LINES = 16
 _RIVALS = 12
+_SUSPECTS = 6
+"""How many pins are loosened one at a time. Each costs a solve."""
 
 
 def _name(record: RepoDataRecord) -> str:
@@ -28,7 +30,9 @@ def chain(specs: Sequence[Spec], chosen: list[RepoDataRecord], name: str) -> str
     by_name = {_name(record): record for record in chosen}
     paths = {spec.name: f"{spec.origin}, {spec.text}" for spec in specs}
     for current in (queue := list(paths)):
-        for dependency in by_name[current].depends if current in by_name else ():
+        if current not in by_name:
+            continue
+        for dependency in by_name[current].depends:
             if (needed := name_in(dependency)) not in paths:
                 paths[needed] = f"{paths[current]} -> {dependency}"
                 queue.append(needed)
@@ -131,33 +135,42 @@ def _pin(record: RepoDataRecord) -> str:
 
 def _hints(solver: CondaSolver) -> Iterator[str]:
     """Which one loosened pin gives a solution. Nothing is downloaded for a hint."""
-    platform = solver.target.host.platform
-
-    def is_suspect(spec: Spec) -> bool:
-        records = solver.records.get(spec.name, [])
-        return bool(needs_cuda_build(spec.name, platform) or solver.on_gpu(records[:1]))
-
-    pinned = [spec for spec in solver.specs if spec.match.version or spec.match.build]
-    suspects = [spec for spec in pinned if is_suspect(spec)]
-    pythons = [spec for spec in pinned if spec.name == "python"]
-    trials = [[spec] for spec in [*suspects[:6], *pythons]] + [suspects, suspects + pythons]
-    for loosened in filter(None, trials):
-        names = {spec.name for spec in loosened}
-        specs = [Spec.parse(s.name) if s.name in names else s for s in solver.specs]
+    for names in _pins_to_loosen(solver):
         with suppress(NoSolutionError):
-            chosen = solver.solve(specs, measure=False)
-            unread = any(
-                solver.verdict(r).verdict.status is Status.UNCHECKED for r in solver.on_gpu(chosen)
-            )
-            pins = " with ".join(_pin(r) for r in chosen if _name(r) in names)
-            yield f"{pins} {'may run here, but has not been read yet' if unread else 'runs here'}"
+            yield _hint_without_pins(solver, names)
             return
     if solver.constraints:
         with suppress(NoSolutionError):
             matches = [spec.match for spec in solver.specs]
-            chosen = solver.search(matches, solver.runs, constrained=False)
-            for python in (r for r in chosen if _name(r) == "python"):
-                yield f"try another --python-version: there are builds for {_pin(python)}"
+            for record in solver.search(matches, solver.runs, constrained=False):
+                if _name(record) == "python":
+                    yield f"try another --python-version: there are builds for {_pin(record)}"
+
+
+def _pins_to_loosen(solver: CondaSolver) -> list[set[str]]:
+    """The smallest changes come first: one GPU package, Python, every GPU package, all of those."""
+    suspects, pythons = [], []
+    for spec in solver.specs:
+        if not (spec.match.version or spec.match.build):
+            continue
+        records = solver.records.get(spec.name, [])
+        if needs_cuda_build(spec.name, solver.target.host.platform) or solver.on_gpu(records[:1]):
+            suspects.append(spec.name)
+        if spec.name == "python":
+            pythons.append(spec.name)
+    trials = [{name} for name in suspects[:_SUSPECTS] + pythons]
+    trials += [set(suspects), set(suspects + pythons)]
+    return [names for names in trials if names]
+
+
+def _hint_without_pins(solver: CondaSolver, names: set[str]) -> str:
+    specs = [Spec.parse(spec.name) if spec.name in names else spec for spec in solver.specs]
+    chosen = solver.solve(specs, measure=False)
+    pins = " with ".join(_pin(record) for record in chosen if _name(record) in names)
+    for record in solver.on_gpu(chosen):
+        if solver.verdict(record).verdict.status is Status.UNCHECKED:
+            return f"{pins} may run here, but has not been read yet"
+    return f"{pins} runs here"
 
 
 def newer_versions(solver: CondaSolver, record: RepoDataRecord) -> Iterator[tuple[str, str]]:

@@ -38,20 +38,28 @@ def packages_in(
     needed = {name_in(text) for artifact, _ in listed for text in artifact.depends}
     for artifact, files in listed:
         is_known = involved(artifact, target.host.platform)
-        is_to_read = artifact.is_cuda_build or (
-            may_hide_kernels(artifact) and artifact.name not in needed
-        )
-        facts = (store.lookup(artifact) or _read(prefix, files, workspace)) if is_to_read else None
+        facts = None
+        if artifact.is_cuda_build or (may_hide_kernels(artifact) and artifact.name not in needed):
+            facts = store.lookup(artifact) or _read(prefix, files, workspace)
         package = judge(artifact, facts).package
         if not (is_known or package.uses_gpu):
             continue
-        # Another installer may have removed what conda-meta still lists.
-        wanted = {binary.name for binary in package.required}
-        paths = (p for p in files if p.rpartition("/")[2] in wanted or _is_library(p, facts))
-        if gone := next((path for path in paths if not (prefix / path).exists()), None):
+        if gone := _first_missing(prefix, files, package, facts):
             package = replace(package, fault=Reason(Kind.FILE, f"is damaged: {gone} is missing"))
         packages.append(package)
     return packages
+
+
+def _first_missing(
+    prefix: Path, files: list[str], package: CondaPackage, facts: Facts | None
+) -> str | None:
+    """Another installer may have removed what conda-meta still lists."""
+    wanted = {binary.name for binary in package.required}
+    for path in files:
+        matters = path.rpartition("/")[2] in wanted or _is_library(path, facts)
+        if matters and not (prefix / path).exists():
+            return path
+    return None
 
 
 def _is_library(path: str, facts: Facts | None) -> bool:

@@ -66,8 +66,9 @@ def solve(
     if policy.relax:
         environment, changes = off_retired_channels(environment)
     specs, channels = list(environment.specs), Channels(workspace)
-    lacking = {"python", "pip"} - {spec.name for spec in specs} if environment.pip else ()
-    specs += (Spec.parse(name, "the pip section") for name in sorted(lacking))
+    if environment.pip:
+        lacking = {"python", "pip"} - {spec.name for spec in specs}
+        specs += (Spec.parse(name, "the pip section") for name in sorted(lacking))
     constraints = []
     if pin_python and not any(spec.name == "python" and spec.match.version for spec in specs):
         major, minor = target.host.python[:2]
@@ -80,11 +81,12 @@ def solve(
             return Solved(solver, solver.solve(solver.specs), changes)
         except NoSolutionError as error:
             failure = error
-        # A build that is read only at the end may fail, and the next round then knows that.
-        for _ in range(3 if policy.relax else 0):
-            with suppress(NoSolutionError):
-                nearest, moved = nearest_specs(solver)
-                return Solved(solver, solver.solve(nearest), one_each([*changes, *moved]))
+        if policy.relax:
+            # A build that is read only at the end may fail, and the next round then knows that.
+            for _ in range(3):
+                with suppress(NoSolutionError):
+                    nearest, moved = nearest_specs(solver)
+                    return Solved(solver, solver.solve(nearest), one_each([*changes, *moved]))
         raise refusal(solver, failure)
 
 
@@ -161,7 +163,9 @@ def _pin(
 
 def _cpu_builds(solver: CondaSolver, chosen: Sequence[RepoDataRecord]) -> Iterator[str]:
     """For a package that no rule calls a GPU package, a CPU build is allowed, but not silently."""
-    for artifact in map(solver.artifact, chosen if solver.target.gpus else ()):
+    if not solver.target.gpus:
+        return
+    for artifact in map(solver.artifact, chosen):
         asked = artifact.name in solver.judge.requested
         if asked and not involved(artifact, solver.target.host.platform):
             others = map(solver.artifact, solver.records[artifact.name])

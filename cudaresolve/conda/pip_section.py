@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -31,34 +31,12 @@ def lock_section(
     request: Request, packages: Sequence[CondaPackage], target: Target, workspace: Workspace
 ) -> Lock:
     """conda's GPU packages stand in for their wheels. Its other packages fix their versions."""
-    supplied, notes = by_project(packages), list[str]()
-    on_gpu = {n: p for n, p in supplied.items() if involved(p.artifact, target.host.platform)}
-    present = {
-        name: replace(
-            package, name=name, metadata=Metadata(name, str(package.version), None, (), ())
-        )
-        for name, package in on_gpu.items()
-    }
-    if framework() in present and (
-        torch := sum_of([p for p in packages if p.project == framework()])
-    ):
-        present[framework()] = replace(present[framework()], contents=torch.contents)
-    roots = []
-    for line in request.requirements:
-        package = (
-            supplied.get(line.name)
-            if applies(line.requirement.marker, target.host.markers)
-            else None
-        )
-        if package and not request.policy.relax:
-            _check_agrees(line, package)
-        if not package or (line.requirement.extras and line.name not in on_gpu):
-            roots.append(line)
-        else:
-            notes.append(f"{line.requirement} comes from conda, as {package}")
+    supplied = by_project(packages)
+    present = _gpu_packages(packages, target)
+    roots, notes = _lines_left_for_pip(request, supplied, present, target)
     # conda's GPU packages are in the set even where no wheel requires them.
     roots += (Line(Requirement(name), "the conda solution") for name in present)
-    versions = _versions({name: p for name, p in supplied.items() if name not in on_gpu})
+    versions = _versions({name: p for name, p in supplied.items() if name not in present})
     beside = replace(
         request,
         requirements=tuple(roots),
@@ -73,6 +51,39 @@ def lock_section(
         notes=(*lock.notes, *notes),
         kept=(),
     )
+
+
+def _gpu_packages(packages: Sequence[CondaPackage], target: Target) -> dict[str, CondaPackage]:
+    """conda's GPU packages under their PyPI names. conda has met their requirements already."""
+    found = {}
+    for name, package in by_project(packages).items():
+        if involved(package.artifact, target.host.platform):
+            metadata = Metadata(name, str(package.version), None, (), ())
+            found[name] = replace(package, name=name, metadata=metadata)
+    # conda splits torch into several packages, which together hold what its wheel does.
+    torch = framework()
+    if torch in found and (whole := sum_of([one for one in packages if one.project == torch])):
+        found[torch] = replace(found[torch], contents=whole.contents)
+    return found
+
+
+def _lines_left_for_pip(
+    request: Request, supplied: Mapping[str, CondaPackage], on_gpu: Container[str], target: Target
+) -> tuple[list[Line], list[str]]:
+    """The lines that conda does not meet, and a note for each one that it does."""
+    left, notes = [], []
+    for line in request.requirements:
+        package = supplied.get(line.name)
+        if not package or not applies(line.requirement.marker, target.host.markers):
+            left.append(line)
+            continue
+        if not request.policy.relax:
+            _check_agrees(line, package)
+        if line.requirement.extras and line.name not in on_gpu:
+            left.append(line)  # conda installs the project, but not what its extras require.
+        else:
+            notes.append(f"{line.requirement} comes from conda, as {package}")
+    return left, notes
 
 
 def _check_agrees(line: Line, package: CondaPackage) -> None:

@@ -23,19 +23,15 @@ _TRIES = 12
 def off_retired_channels(environment: EnvironmentFile) -> tuple[EnvironmentFile, list[Change]]:
     """The environment on the default channel, where it names one that is retired."""
     channels = table()["channels"]
-    named = [*environment.channels, *(spec.channel or "" for spec in environment.specs)]
-    retired = [row | {"name": name} for name, row in channels["retired"].items() if name in named]
-    if not retired:
+    gone, selectors = _retired_names(environment)
+    if not gone:
         return environment, []
-    gone = {name for row in retired for name in (row["name"], *row["with_it"])}
-    selectors = {name for row in retired for name in row["selectors"]}
 
     def is_gone(channel: str | None) -> bool:
         return (channel or "").partition("/")[0] in gone
 
-    kept = list(
-        dict.fromkeys([channels["default"], *(c for c in environment.channels if not is_gone(c))])
-    )
+    others = [channel for channel in environment.channels if not is_gone(channel)]
+    kept = list(dict.fromkeys([channels["default"], *others]))
     changes, specs = [], []
     if environment.channels and kept != environment.channels:
         where = f"{environment.files[0]}, channels"
@@ -49,6 +45,18 @@ def off_retired_channels(environment: EnvironmentFile) -> tuple[EnvironmentFile,
         else:
             specs.append(spec)
     return replace(environment, specs=specs, channels=[*kept, "nodefaults"]), changes
+
+
+def _retired_names(environment: EnvironmentFile) -> tuple[set[str], set[str]]:
+    """The channels to drop, and the packages whose only use was to choose a build on them."""
+    named = {*environment.channels, *(spec.channel for spec in environment.specs)}
+    channels: set[str] = set()
+    selectors: set[str] = set()
+    for name, row in table()["channels"]["retired"].items():
+        if name in named:
+            channels.update([name, *row["with_it"]])
+            selectors.update(row["selectors"])
+    return channels, selectors
 
 
 def one_each(changes: Iterable[Change]) -> list[Change]:

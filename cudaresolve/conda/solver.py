@@ -226,7 +226,9 @@ class CondaSolver:
         return self._is_to_read(self.artifact(record)) and self.verdict(record).package.uses_gpu
 
     def _read_undeclared(self, chosen: list[RepoDataRecord]) -> None:
-        for record in chosen if self.target.gpus else ():
+        if not self.target.gpus:
+            return
+        for record in chosen:
             artifact = self.artifact(record)
             if self._is_to_read(artifact) and not (
                 artifact.is_cuda_build or self.store.lookup(artifact)

@@ -70,10 +70,7 @@ def read_inputs(
     groups_of = _by_file(groups, usual=[*projects, "pyproject.toml"][0])
     for file in files:
         if isinstance(file, Section):
-            # conda runs pip in the folder of the environment's file.
-            beside = _Reader(inputs, fetch, os.path.dirname(file.file))
-            beside.take(file, inputs.requirements)
-            reader.folders += beside.folders
+            reader.take_beside_its_file(file)
         elif file in projects:
             inputs.files.add(os.path.realpath(file))
             wanted = Wanted(extras, groups_of.pop(file, ()), default_groups)
@@ -82,15 +79,11 @@ def read_inputs(
             reader.read(file, inputs.requirements)
     for path, chosen in groups_of.items():
         _read_project(inputs, path, Wanted((), chosen, default_groups=False, itself=False), as_uv)
-    for name in constraints:
-        reader.read(name, inputs.constraints)
-    for name in overrides:
-        reader.read(name, inputs.overrides)
-    inputs.constraints += reader.configured(pip.get("constraint", ""))
-    inputs.build_constraints += reader.configured(pip.get("build-constraint", ""))
-    for lines in (inputs.requirements, inputs.constraints, inputs.overrides, reader.folders):
-        lines[:] = _distinct(lines)
-    for line in reader.folders:
+    reader.read_limits(constraints, overrides, pip)
+    inputs.requirements = _distinct(inputs.requirements)
+    inputs.constraints = _distinct(inputs.constraints)
+    inputs.overrides = _distinct(inputs.overrides)
+    for line in _distinct(reader.folders):
         _read_sources(inputs, line)
     if names and not (inputs.requirements or inputs.projects):
         inputs.warnings.append(f"there is no requirement in {', '.join(map(_shown, names))}")
@@ -178,7 +171,25 @@ class _Reader:
         self.folders: list[Line] = []
         """The requirements that are paths on this machine."""
 
-    def configured(self, names: str) -> list[Line]:
+    def read_limits(
+        self, constraints: Sequence[str], overrides: Sequence[str], pip: Mapping[str, str]
+    ) -> None:
+        """Read the files that limit versions: the user's own, then those in pip's settings."""
+        inputs = self._inputs
+        for name in constraints:
+            self.read(name, inputs.constraints)
+        for name in overrides:
+            self.read(name, inputs.overrides)
+        inputs.constraints += self._configured(pip.get("constraint", ""))
+        inputs.build_constraints += self._configured(pip.get("build-constraint", ""))
+
+    def take_beside_its_file(self, section: Section) -> None:
+        """conda runs pip in the folder of the environment's file, so paths count from there."""
+        beside = _Reader(self._inputs, self._fetch, os.path.dirname(section.file))
+        beside.take(section, self._inputs.requirements)
+        self.folders += beside.folders
+
+    def _configured(self, names: str) -> list[Line]:
         """The lines of the files that a setting of pip's names. Their URLs may hold tokens."""
         lines: list[Line] = []
         for name in names.split():

@@ -24,10 +24,12 @@ def findings(case: Examination) -> Iterator[Finding]:
         faults = list(_faults(case))
     except CudaResolveError as error:
         faults = [error.message]
+    if not faults:
+        return
     earlier = hook.installed_hook(case.environment.folders)
-    if faults and earlier and earlier.nvcc and not earlier.nvcc.exists():
+    if earlier and earlier.nvcc and not earlier.nvcc.exists():
         faults.append(f"the toolkit that was fetched for it is gone: {earlier.nvcc}")
-    for package in users if faults else ():
+    for package in users:
         status = Status.FAILS if hook.depends_on_nvcc(package) else Status.WARNING
         text = f"{package} compiles at run time, and finds no toolkit that suits"
         cure = f"`cudaresolve install {package.name}` fetches one, and leads it there"

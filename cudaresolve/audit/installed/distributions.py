@@ -204,28 +204,48 @@ def distributions_in(folder: Path) -> Iterator[Distribution]:
 
 def _list_files(distribution: Distribution) -> None:
     rows = [row for row in csv.reader(distribution.read("RECORD").splitlines()) if len(row) == 3]
-    distribution.tops = {row[0].partition("/")[0] for row in rows}
     for path, digest, size in rows:
-        if not (path.endswith(_PLAIN) or path.startswith("..") or ".dist-info/" in path):
+        if _may_be_native(path):
             recorded = int(size) if size.isdecimal() else None
             distribution.files[path] = NativeFile(path, distribution.root / path, recorded, digest)
-    if rows and not distribution.is_editable:
-        return
+    paths = [row[0] for row in rows]
+    distribution.tops = {path.partition("/")[0] for path in paths}
+    # RECORD does not list the code of an editable install, and some installers write none.
+    if distribution.is_editable or not rows:
+        for name, place in _places_of_modules(distribution, paths):
+            _add_module(distribution, name, place)
+
+
+def _may_be_native(path: str) -> bool:
+    return not (path.endswith(_PLAIN) or path.startswith("..") or ".dist-info/" in path)
+
+
+def _places_of_modules(distribution: Distribution, paths: list[str]) -> Iterator[tuple[str, Path]]:
+    """Each top-level module, with each place where it may be. `paths` are those of RECORD."""
     modules = distribution.read("top_level.txt").split() or [distribution.name.replace("-", "_")]
     roots, mapped = [distribution.root], {}
-    for path in (row[0] for row in rows):
+    for path in paths:
         if path.endswith(".pth"):
             roots += _pth_folders(distribution.root / path)
         elif re.fullmatch(r"__editable__.*_finder\.py", path):
             mapped = _finder_mapping(distribution.root / path)
-    places = [(name, root / name) for root in roots for name in modules] + list(mapped.items())
-    for name, place in places:
-        beside = [p for p in place.parent.glob(f"{place.name}.*") if LIBRARY_NAME.search(p.name)]
-        if place.is_dir() or place.with_name(f"{place.name}.py").is_file():
-            distribution.editable_modules.add(name)
-        distribution.tops |= {name, *(path.name for path in beside)}
-        distribution.files.update((path.name, NativeFile(path.name, path)) for path in beside)
-        distribution.files.update((f.path, f) for f in _walk(place, name.replace(".", "/")))
+    for root in roots:
+        for name in modules:
+            yield name, root / name
+    yield from mapped.items()
+
+
+def _add_module(distribution: Distribution, name: str, place: Path) -> None:
+    """A module is a folder at `place`, or a file of that name with an ending."""
+    distribution.tops.add(name)
+    if place.is_dir() or place.with_name(f"{place.name}.py").is_file():
+        distribution.editable_modules.add(name)
+    for path in place.parent.glob(f"{place.name}.*"):
+        if LIBRARY_NAME.search(path.name):
+            distribution.tops.add(path.name)
+            distribution.files[path.name] = NativeFile(path.name, path)
+    for file in _walk(place, name.replace(".", "/")):
+        distribution.files[file.path] = file
 
 
 def _files_of(place: Path) -> list[Path]:

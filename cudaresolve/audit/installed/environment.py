@@ -126,23 +126,49 @@ def of_prefix(folder: str) -> Environment:
     if not folders and not (prefix / "conda-meta").is_dir():
         raise InputError(f"{folder} holds no Python environment: it has no site-packages folder")
     settings = _venv_settings(prefix)
-    named = (re.fullmatch(r"python(3\.\d+t?)", path.parent.name) for path in folders)
-    versions = sorted({found[1] for found in named if found})
+    version = _full_version(_series_of(folders, folder), settings)
+    folders += _folders_of_the_base(settings, version)
+    return Environment(prefix, _distinct(folders), _interpreter_in(prefix), version)
+
+
+def _series_of(folders: list[Path], shown: str) -> str | None:
+    """The Python in the folders' paths, such as 3.12 or 3.14t. Those on Windows name none."""
+    versions = set()
+    for path in folders:
+        if found := re.fullmatch(r"python(3\.\d+t?)", path.parent.name):
+            versions.add(found[1])
     if len(versions) > 1:
         raise InputError(
-            f"{folder} holds packages for Python {' and '.join(versions)}",
+            f"{shown} holds packages for Python {' and '.join(sorted(versions))}",
             hints=["choose one with --python PATH, or pass its site-packages folder as --prefix"],
         )
-    version = versions[0] if versions else None
+    return min(versions, default=None)
+
+
+def _full_version(series: str | None, settings: dict[str, str]) -> str | None:
+    """pyvenv.cfg has the patch number, but only the paths show a free-threaded Python."""
     stated = re.match(r"3\.\d+\.\d+", settings.get("version") or settings.get("version_info", ""))
-    if stated:
-        version = stated[0] + ("t" if (version or "").endswith("t") else "")
-    if settings.get("include-system-site-packages", "").lower() == "true" and "home" in settings:
-        series = ".".join((version or "").split(".")[:2])
-        shared = site_folders(Path(settings["home"]).parent)
-        folders += [f for f in shared if f.parent.name in (f"python{series}", "python3", "Lib")]
-    python = next((prefix / name for name in _INTERPRETERS if (prefix / name).exists()), None)
-    return Environment(prefix, _distinct(folders), python, version)
+    if not stated:
+        return series
+    if series and series.endswith("t"):
+        return f"{stated[0]}t"
+    return stated[0]
+
+
+def _folders_of_the_base(settings: dict[str, str], version: str | None) -> list[Path]:
+    """Those that a virtual environment shares with the Python that it was made from."""
+    if settings.get("include-system-site-packages", "").lower() != "true" or "home" not in settings:
+        return []
+    series = ".".join((version or "").split(".")[:2])
+    shared = site_folders(Path(settings["home"]).parent)
+    return [path for path in shared if path.parent.name in (f"python{series}", "python3", "Lib")]
+
+
+def _interpreter_in(prefix: Path) -> Path | None:
+    for name in _INTERPRETERS:
+        if (prefix / name).exists():
+            return prefix / name
+    return None
 
 
 def site_folders(prefix: Path) -> list[Path]:

@@ -10,14 +10,15 @@ from cudaresolve.compat.report import Finding, Status
 
 def symptom(finding: Finding) -> str | None:
     """What the user's program would say, for a finding that makes it fail."""
+    if finding.status is not Status.FAILS:
+        return None
     about = "\n".join([finding.text, *finding.details])
-    for row in data.table("symptoms")["symptom"] if finding.status is Status.FAILS else ():
-        is_about = finding.project in row.get("projects", [finding.project])
-        if (
-            finding.kind in row["kinds"]
-            and is_about
-            and (found := re.search(row.get("when", ""), about))
-        ):
+    for row in data.table("symptoms")["symptom"]:
+        if finding.kind not in row["kinds"]:
+            continue
+        if "projects" in row and finding.project not in row["projects"]:
+            continue
+        if found := re.search(row.get("when", ""), about):
             return str(row["text"]).format(*found.groups())
     return None
 

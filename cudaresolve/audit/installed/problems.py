@@ -52,40 +52,44 @@ def _of_files(case: Examination, one: Installed) -> Iterator[Finding]:
     package, name = one.package, one.package.name
     matters = name in case.involved
     for path, cause in one.unreadable.items():
-        changed = matters and path in one.replaced
-        status, verb = (
-            (Status.FAILS, "is damaged") if changed else (Status.UNCHECKED, "cannot be read")
-        )
-        yield _found(status, "damaged", name, f"{package} {verb}", (f"{path}: {cause}",))
-    if not matters:
+        details = (f"{path}: {cause}",)
+        if matters and path in one.replaced:
+            yield _found(Status.FAILS, "damaged", name, f"{package} is damaged", details)
+        else:
+            yield _found(Status.UNCHECKED, "damaged", name, f"{package} cannot be read", details)
+    if matters and one.missing:
+        yield _of_missing_files(one)
+    if matters and one.replaced:
+        yield from _of_replaced_files(case, one)
+
+
+def _of_missing_files(one: Installed) -> Finding:
+    needed = [path for path in one.missing if one.depends_on(path)]
+    status = Status.FAILS if needed else Status.WARNING
+    text = f"{one.package} lacks {some(needed or one.missing)}"
+    return _found(status, "damaged", one.package.name, text, ("it was deleted after the install",))
+
+
+def _of_replaced_files(case: Examination, one: Installed) -> Iterator[Finding]:
+    # A file that cannot be read, or that another package also lists, has a finding of its own.
+    explained = set(one.unreadable)
+    for other in case.involved.values():
+        if other is not one:
+            explained.update(other.distribution.files)
+    changed = [path for path in one.replaced if path not in explained]
+    if not changed:
         return
-    if one.missing:
-        needed = [path for path in one.missing if one.depends_on(path)]
-        text = f"{package} lacks {some(needed or one.missing)}"
-        status = Status.FAILS if needed else Status.WARNING
-        yield _found(status, "damaged", name, text, ("it was deleted after the install",))
-    others = (other for other in case.involved.values() if other is not one)
-    claimed = (
-        {path for other in others for path in other.distribution.files} if one.replaced else ()
-    )
-    if changed_files := [p for p in one.replaced if p not in one.unreadable and p not in claimed]:
-        text = f"{package} has had {some(changed_files)} replaced"
-        detail = "it differs from the package's RECORD, and is judged as it is now"
-        at_fault = one in case.to_restore and any(v.problems for v in case.report.verdicts.values())
-        yield _found(
-            Status.FAILS if at_fault else Status.WARNING, "replaced", name, text, (detail,)
-        )
+    something_fails = any(verdict.problems for verdict in case.report.verdicts.values())
+    status = Status.FAILS if something_fails and one in case.to_restore else Status.WARNING
+    text = f"{one.package} has had {some(changed)} replaced"
+    detail = "it differs from the package's RECORD, and is judged as it is now"
+    yield _found(status, "replaced", one.package.name, text, (detail,))
 
 
 def _of_wheel(case: Examination, one: Installed, verdict: Verdict) -> Iterator[Finding]:
     package = one.package
     for reason in verdict.problems:
-        is_torchs = reason.kind is Kind.TORCH or (
-            reason.kind is Kind.LIBRARY and extends_torch(package)
-        )
-        source = case.installed.get(framework()) if is_torchs else one
-        # What a broken file would have held is unknown. That file has a finding of its own.
-        if (is_torchs or reason.kind is Kind.CPU_BUILD) and source and source.is_broken:
+        if _rests_on_a_broken_file(case, one, reason):
             continue
         if reason.kind is not Kind.TWIN and case.is_unused(package.name):
             yield _finding(Status.WARNING, package, reason, "nothing here requires or links it")
@@ -94,10 +98,25 @@ def _of_wheel(case: Examination, one: Installed, verdict: Verdict) -> Iterator[F
     if package.name not in case.involved:
         return
     yield from _lesser(package, verdict)
-    for reason in () if verdict.problems else verdict.warnings:
+    if not verdict.problems:
+        yield from _warnings(case, package, verdict)
+
+
+def _rests_on_a_broken_file(case: Examination, one: Installed, reason: Reason) -> bool:
+    """What a broken file would have held is unknown. That file has a finding of its own."""
+    if reason.kind is Kind.CPU_BUILD:
+        return one.is_broken
+    if reason.kind is Kind.TORCH or (reason.kind is Kind.LIBRARY and extends_torch(one.package)):
+        torch = case.installed.get(framework())
+        return torch is not None and torch.is_broken
+    return False
+
+
+def _warnings(case: Examination, package: Package, verdict: Verdict) -> Iterator[Finding]:
+    for reason in verdict.warnings:
         if reason.kind is not Kind.REQUIREMENT or reason.other in case.involved:
             yield _finding(Status.WARNING, package, reason)
-    if package.note and case.target.gpus and not verdict.problems:
+    if package.note and case.target.gpus:
         yield _found(Status.WARNING, "note", package.name, f"{package}: {package.note}")
 
 
@@ -109,19 +128,27 @@ def _more(case: Examination, one: Installed, reason: Reason) -> Iterator[str]:
     if reason.kind is not Kind.TORCH or not torch:
         return
     said = " ".join([reason.text, *reason.details])
-    held = {
-        n for o in case.involved.values() if o.package.contents for n in o.package.contents.provides
-    }
-    wanted = {link.file for link in links(one.package, case.target)} - held
-    wanted -= {link.file for link in case.borrowed.get(one.package.name, ())}
-    for binary in one.package.required:
-        if absent := [name for name in binary.needs if name in wanted and name not in said]:
-            yield f"{binary.name} needs {', '.join(absent)}, which is not installed"
-            break
-    for binary in one.package.required if torch.exports and "symbol" not in said else ():
-        if torch.exports and (symbols := torch.exports.missing(binary.imports)):
-            yield f"{binary.name} needs the symbol {some(symbols)}"
-            break
+    if library := _first_absent_library(case, one.package, said):
+        yield library
+    if torch.exports and "symbol" not in said:
+        for binary in one.package.required:
+            if symbols := torch.exports.missing(binary.imports):
+                yield f"{binary.name} needs the symbol {some(symbols)}"
+                break
+
+
+def _first_absent_library(case: Examination, package: Package, said: str) -> str | None:
+    """Name a library that nothing supplies, unless what has been `said` already does."""
+    wanted = {link.file for link in links(package, case.target)}
+    wanted -= {link.file for link in case.borrowed.get(package.name, ())}
+    for other in case.involved.values():
+        if other.package.contents:
+            wanted.difference_update(other.package.contents.provides)
+    for binary in package.required:
+        absent = [name for name in binary.needs if name in wanted and name not in said]
+        if absent:
+            return f"{binary.name} needs {', '.join(absent)}, which is not installed"
+    return None
 
 
 def _lesser(package: Package, verdict: Verdict) -> Iterator[Finding]:

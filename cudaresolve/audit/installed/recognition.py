@@ -18,6 +18,7 @@ from pathlib import Path
 from cudaresolve.audit.installed import headers
 from cudaresolve.audit.installed.distributions import Distribution
 from cudaresolve.binaries.facts import Binary, Contents
+from cudaresolve.binaries.fatbin import Fatbin
 from cudaresolve.catalog.database import Database
 from cudaresolve.compat.package import Package, main_binary
 from cudaresolve.errors import ArchiveError
@@ -59,22 +60,25 @@ def tables_agree(binary: Binary, location: Path, package: Package) -> bool:
             if package.rules.promised:
                 # NVIDIA alone builds these, once for each version. They hold thousands of modules.
                 first = {module.entries for module in islice(file.modules(), _SAMPLED)}
-                fits = first <= {group.entries for group in binary.modules}
-                return fits and (bool(first) or _links_agree(binary, file))
+                if first:
+                    return first <= {group.entries for group in binary.modules}
+                return _links_agree(binary, file)
             modules = list(file.modules())
-            if not _links_agree(binary, file):
-                return False
+            return _links_agree(binary, file) and _modules_agree(binary, modules, package)
     except ArchiveError:
         return False
-    # Libraries that were linked in statically may keep their modules in other sections.
+
+
+def _modules_agree(binary: Binary, modules: list[Fatbin], package: Package) -> bool:
+    """`modules` may be only some: a statically linked library can keep its own elsewhere."""
+    if not modules:
+        return not (package.contents and binary is main_binary(package.contents.binaries))
     known: Counter[object] = Counter()
     for group in binary.modules:
         known[group.entries, group.stub] += group.count
     releases = {module.toolkit for module in modules if module.toolkit}
-    most = 2 * len(modules) > known.total()
-    if most and releases and binary.toolkit and binary.toolkit not in releases:
-        return False
-    if not modules and package.contents and binary is main_binary(package.contents.binaries):
+    sees_most = 2 * len(modules) > known.total()
+    if sees_most and releases and binary.toolkit and binary.toolkit not in releases:
         return False
     return Counter((module.entries, module.stub) for module in modules) <= known
 

@@ -8,8 +8,6 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from packaging.version import Version
-
 from cudaresolve.audit.installed.examination import Examination
 from cudaresolve.audit.installed.present import Present
 from cudaresolve.audit.installed.survey import Installed
@@ -139,6 +137,7 @@ def _resolve(
 
 
 def _plan(case: Examination, failing: Collection[str], result: Remedy) -> None:
+    """Fill in what it takes to get from the environment to the remedy's lock."""
     lock = result.lock
     if not lock:
         result.advice.append(
@@ -146,28 +145,32 @@ def _plan(case: Examination, failing: Collection[str], result: Remedy) -> None:
             " `cudaresolve lock` on your requirements says what blocks one"
         )
         return
-    staying = {*(pin.name for pin in lock.pins), *(package.name for package in lock.kept)}
-    unused = (one for name, one in case.installed.items() if name not in staying)
-    removed = [one for one in unused if _goes(case, one, lock, failing)]
+    removed = _to_remove(case, lock, failing)
     for pin in lock.pins:
-        before, one = case.distributions.get(pin.name), case.involved.get(pin.name)
-        is_same = before and before.version == pin.version
-        if is_same and not (one and _is_spoilt(case, one, lock, failing, removed)):
-            continue
-        result.pins.append(pin)
-        if (pin.evidence or one or before) and not pin.package.rules.promised and not pin.wheel:
-            result.changes.append(_change(pin, before.version if before else None))
-    result.remove = [one.package.name for one in removed]
-    result.changes += (f"{o.package} is removed" for o in removed if not o.package.rules.promised)
+        if _is_to_install(case, pin, lock, removed):
+            result.pins.append(pin)
+            result.changes += _change(case, pin)
+    for one in removed:
+        result.remove.append(one.package.name)
+        if not one.package.rules.promised:
+            result.changes.append(f"{one.package} is removed")
 
 
-def _is_spoilt(
-    case: Examination,
-    one: Installed,
-    lock: Lock,
-    failing: Collection[str],
-    removed: Sequence[Installed],
-) -> bool:
+def _to_remove(case: Examination, lock: Lock, failing: Collection[str]) -> list[Installed]:
+    staying = {pin.name for pin in lock.pins} | {package.name for package in lock.kept}
+    unused = [one for name, one in case.installed.items() if name not in staying]
+    return [one for one in unused if _goes(case, one, lock, failing)]
+
+
+def _is_to_install(case: Examination, pin: Pin, lock: Lock, removed: Sequence[Installed]) -> bool:
+    before = case.distributions.get(pin.name)
+    if not before or before.version != pin.version:
+        return True
+    one = case.involved.get(pin.name)
+    return one is not None and _is_spoilt(case, one, lock, removed)
+
+
+def _is_spoilt(case: Examination, one: Installed, lock: Lock, removed: Sequence[Installed]) -> bool:
     """Whether a package that keeps its version must be installed again all the same."""
     if one.is_damaged or any(overwrites(one.package, other.package) for other in removed):
         return True
@@ -210,10 +213,18 @@ def _requirement(pin: Pin) -> str:
     return f"{pin.name} @ {without_credentials(file.url)}#sha256={file.sha256}"
 
 
-def _change(pin: Pin, before: Version | None) -> str:
-    if before == pin.version:
-        return f"{pin.package} is installed again, from its published wheel"
-    return f"{pin.name} {before} -> {pin.version}" if before else f"{pin.package} is added"
+def _change(case: Examination, pin: Pin) -> Iterator[str]:
+    """Say what happens to a pin, unless it is one of NVIDIA's libraries or a wheel made here."""
+    if pin.package.rules.promised or pin.wheel:
+        return
+    before = case.distributions.get(pin.name)
+    if not before:
+        if pin.evidence or pin.name in case.involved:
+            yield f"{pin.package} is added"
+    elif before.version == pin.version:
+        yield f"{pin.package} is installed again, from its published wheel"
+    else:
+        yield f"{pin.name} {before.version} -> {pin.version}"
 
 
 def _rebuilds(case: Examination, unfixed: set[str], lock: Lock | None) -> Iterator[str]:

@@ -8,7 +8,6 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from typing import Any
 
 from cudaresolve._version import __version__
@@ -210,32 +209,32 @@ class Survey:
         published = result.published or Contents()
         gone = {*(file.path for file in unread), *result.missing, *result.unreadable}
         kept = [binary for binary in published.binaries if binary.path not in gone]
-        fresh: list[Binary] = []
-        loose, parts = ContentsReader(), [published]
-        for file, state in unread.items():
-            try:
-                if part := self._read_file(file, state, loose, file.path in result.replaced):
-                    parts.append(part)
-                    fresh += part.binaries
-            except IsADirectoryError:
-                continue
-            except (OSError, ArchiveError) as error:
-                result.unreadable[file.path] = _cause(error).removeprefix(f"{file.path}: ")
+        loose = ContentsReader()
+        read = self._read_files(result, unread, loose)
+        fresh = [binary for part in read for binary in part.binaries]
 
         exports = published.exports
         if any(map(_exports_symbols, gone)) or any(b.imports or b.calls for b in fresh):
             fresh, exports = _linked(fresh, kept, result.distribution)
         if not result.published:
             _add_scripts(result.distribution, loose)
-        parts.append(loose.finish())
-        binaries = chain(kept, fresh, parts[-1].binaries)
-        return Contents(
-            binaries=tuple(sorted(binaries, key=lambda binary: binary.path)),
-            exports=exports,
-            unjudged=tuple(path for part in parts for path in part.unjudged),
-            compiles=any(part.compiles for part in parts),
-            numpy_1=any(part.numpy_1 for part in parts),
-        )
+        rest = loose.finish()
+        return _joined([published, *read, rest], [*kept, *fresh, *rest.binaries], exports)
+
+    def _read_files(
+        self, result: Installed, unread: dict[NativeFile, os.stat_result], loose: ContentsReader
+    ) -> list[Contents]:
+        """A file that cannot be read is noted in `result`, and the others are still read."""
+        parts = []
+        for file, state in unread.items():
+            try:
+                if part := self._read_file(file, state, loose, file.path in result.replaced):
+                    parts.append(part)
+            except IsADirectoryError:
+                continue
+            except (OSError, ArchiveError) as error:
+                result.unreadable[file.path] = _cause(error).removeprefix(f"{file.path}: ")
+        return parts
 
     def _read_file(
         self, file: NativeFile, state: os.stat_result, loose: ContentsReader, is_replaced: bool
@@ -293,6 +292,16 @@ def _add_scripts(distribution: Distribution, reader: ContentsReader) -> None:
         for path in distribution.paths:
             if path.endswith(".py") and not path.endswith("setup.py"):
                 reader.add_script(text_of(distribution.root / path).encode())
+
+
+def _joined(parts: list[Contents], binaries: list[Binary], exports: Exports | None) -> Contents:
+    return Contents(
+        binaries=tuple(sorted(binaries, key=lambda binary: binary.path)),
+        exports=exports,
+        unjudged=tuple(path for part in parts for path in part.unjudged),
+        compiles=any(part.compiles for part in parts),
+        numpy_1=any(part.numpy_1 for part in parts),
+    )
 
 
 def _linked(

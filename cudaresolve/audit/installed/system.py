@@ -124,21 +124,19 @@ class SystemLibraries:
     def shadows(self) -> Iterator[Shadow]:
         """Yield each of NVIDIA's libraries for which the loader would take another copy."""
         for one in self._installed:
-            for binary in one.package.required if one.package.rules.promised else ():
+            if not one.package.rules.promised:
+                continue
+            for binary in one.package.required:
                 own = one.distribution.files.get(binary.path)
-                if own and (
-                    shadow := self._shadow(one, binary.soname or binary.name, own.location)
-                ):
+                if not own:
+                    continue
+                if shadow := self._shadow(one, binary.soname or binary.name, own.location):
                     yield shadow
 
     def _shadow(self, one: Installed, name: str, own: Path) -> Shadow | None:
-        variable = "LD_PRELOAD"
-        preloaded = (e for e in entries(variable) if f"{Path(e).name}.".startswith(f"{name}."))
-        copies = {entry: Path(entry) for entry in preloaded if os.path.isfile(entry)}
+        variable, copies = "LD_PRELOAD", _preloaded_copies(name)
         if not copies:
-            variable = "LD_LIBRARY_PATH"
-            places = ((entry, Path(entry, name)) for entry in entries(variable))
-            copies = {entry: place for entry, place in places if os.path.isfile(place)}
+            variable, copies = "LD_LIBRARY_PATH", _copies_on_the_path(name)
             if not copies or self._pinned(name):
                 return None
         first = next(iter(copies.values()))
@@ -178,6 +176,24 @@ def _preloads(package: Package, name: str) -> bool:
         and name.startswith(tuple(row["libraries"]))
         for row in data.table("symptoms")["preload"]
     )
+
+
+def _preloaded_copies(name: str) -> dict[str, Path]:
+    """The entries of LD_PRELOAD that are this library, under its name or a longer version."""
+    copies = {}
+    for entry in entries("LD_PRELOAD"):
+        if f"{Path(entry).name}.".startswith(f"{name}.") and os.path.isfile(entry):
+            copies[entry] = Path(entry)
+    return copies
+
+
+def _copies_on_the_path(name: str) -> dict[str, Path]:
+    """The folders of LD_LIBRARY_PATH that hold this library, each with its copy."""
+    copies = {}
+    for entry in entries("LD_LIBRARY_PATH"):
+        if os.path.isfile(Path(entry, name)):
+            copies[entry] = Path(entry, name)
+    return copies
 
 
 def _is_older(location: Path, package: Package) -> bool:

@@ -106,10 +106,21 @@ def _moves(located: Sequence[Located], report: Report, lock: Lock) -> Iterator[M
     before, after = {item.pin.name: item for item in located}, {pin.name: pin for pin in lock.pins}
     for name in sorted({*before, *after}):
         old, new = before.get(name), after.get(name)
-        if old and new and old.package.version == new.version:
-            same = not old.build or old.build.file.sha256 in (None, *(f.sha256 for f in new.files))
-            if report.verdicts[name].status is not Status.FAILS or (same and not old.package.fault):
-                continue
+        if old and new and _stays(old, new, report):
+            continue
         package = new.package if new else before[name].package
         version = str(old.package.version) if old and old.package.has_version else None
         yield Move(name, version, new, package.uses_gpu, package.rules.promised)
+
+
+def _stays(old: Located, new: Pin, report: Report) -> bool:
+    """A pin that keeps its version moves only where another file takes a failing one's place."""
+    if old.package.version != new.version:
+        return False
+    if report.verdicts[new.name].status is not Status.FAILS:
+        return True
+    if old.package.fault:
+        return False
+    if not old.build or old.build.file.sha256 is None:
+        return True
+    return any(file.sha256 == old.build.file.sha256 for file in new.files)

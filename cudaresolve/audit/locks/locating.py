@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -141,32 +141,47 @@ class _Locator:
         if pin.to_build:
             return self._unread(pin, *TO_BUILD)
         if not (pin.version or pin.url):
-            unread = self._unread(pin, "is not pinned to one version")
-            if pin.name not in self._catalog.database.plain or self._pool.policy.strict:
-                return unread
-            return unread._replace(package=replace(unread.package, contents=Contents(), doubt=()))
-        if pin.url and pin.url.startswith("git+") and not GitUrl.parse(pin.url).is_pinned:
+            return self._without_version(pin)
+        if _follows_a_branch(pin):
             return self._unread(pin, "is not pinned to a commit")
         if fault := _misfit_on_disk(pin):
             return self._unread(pin, fault=fault)
-        if not (releases := self._releases(pin)):
+        releases = self._releases(pin)
+        if not releases:
             detail = "if it comes from another index, name that with --extra-index-url"
             return self._unread(pin, "is on none of the sources", detail)
-        builds = [b for release in releases if (b := next(self._allowed(pin, release), None))]
+        builds = self._best_of_each(pin, releases)
         if not builds:
             return self._unread(pin, fault=self._no_file(pin, releases))
-        # `==1.0` also takes 1.0+cu126, which pip prefers. Between two sources it may take either.
+        build = self._installers_choice(builds)
+        return self._wheel(pin, build) if build.file.is_wheel else self._source(pin, build)
+
+    def _without_version(self, pin: LockedPin) -> Located:
+        """The version does not matter for a project that is known to hold no GPU code."""
+        unread = self._unread(pin, "is not pinned to one version")
+        if pin.name not in self._catalog.database.plain or self._pool.policy.strict:
+            return unread
+        return unread._replace(package=replace(unread.package, contents=Contents(), doubt=()))
+
+    def _best_of_each(self, pin: LockedPin, releases: Sequence[Release]) -> list[Build]:
+        builds = []
+        for release in releases:
+            if build := self._best_allowed(pin, release):
+                builds.append(build)
+        return builds
+
+    def _installers_choice(self, builds: Sequence[Build]) -> Build:
+        """`==1.0` also takes 1.0+cu126, which pip prefers. Of equal files it may take the worst."""
         is_vendor = self._workspace.repository.is_vendor
-        builds = [b for b in builds if not is_vendor(b.release.source)] or builds
+        builds = [build for build in builds if not is_vendor(build.release.source)] or builds
         top = max((build.version, build.file.is_wheel) for build in builds)
         tied = [self._read(b) for b in builds if (b.version, b.file.is_wheel) == top]
-        build = max(tied, key=lambda build: len(build.verdict.problems))
-        if not build.file.is_wheel:
-            return self._source(pin, build)
+        return max(tied, key=lambda build: len(build.verdict.problems))
+
+    def _wheel(self, pin: LockedPin, build: Build) -> Located:
         metadata = self._metadata.get(build.file.sha256)
-        metadata = metadata or self._catalog.metadata(
-            build.name, build.file, self._pool.host.python
-        )
+        if not metadata:
+            metadata = self._catalog.metadata(build.name, build.file, self._pool.host.python)
         return Located(pin, replace(build.package, metadata=metadata), build)
 
     def _releases(self, pin: LockedPin) -> list[Release]:
@@ -214,7 +229,7 @@ class _Locator:
         best = next(iter(self._pool.selection(own).files), None)
         if not (best and best.sha256 and may_be_known) or self._catalog.lookup(own, best):
             return own
-        # The index's own page shows the file's siblings, and so gives the evidence that `lock` had.
+        # The index's own page shows the release's other files, which `lock` had as evidence.
         with suppress(UnfinishedError):
             for release in self._workspace.repository.releases(pin.name):
                 if release.version == pin.version and best.sha256 in (
@@ -223,23 +238,31 @@ class _Locator:
                     return release
         return own
 
-    def _allowed(self, pin: LockedPin, release: Release) -> Iterator[Build]:
-        """The release's files that both the target and the hashes allow, best first."""
-        narrowed = release
-        if pin.hashes:
-            has_gaps = not all(file.sha256 for file in release.files)
-            known = (self._catalog.record(pin.name, digest) for digest in pin.hashes if has_gaps)
-            measured = {record.filename: record.sha256 for record in known if record}
-            named = (f._replace(sha256=f.sha256 or measured.get(f.filename)) for f in release.files)
-            files = [file for file in named if not file.sha256 or file.sha256 in pin.hashes]
-            narrowed = replace(release, load=lambda: files)
+    def _best_allowed(self, pin: LockedPin, release: Release) -> Build | None:
+        """The best of the release's files that both the target and the hashes allow."""
+        narrowed = self._within_the_hashes(pin, release) if pin.hashes else release
         for file in self._pool.selection(narrowed).files:
             if pin.hashes and not file.sha256:
                 if file.is_wheel:
-                    self._catalog.measure(file)
+                    self._catalog.measure(file)  # One download gives the contents and the hash.
                 file = file._replace(sha256=self._catalog.hash_of(file))
             if not pin.hashes or file.sha256 in pin.hashes:
-                yield self._pool.build(release, file)
+                return self._pool.build(release, file)
+        return None
+
+    def _within_the_hashes(self, pin: LockedPin, release: Release) -> Release:
+        """The release without those files that are known to have another hash than the pin's."""
+        measured = {}
+        if not all(file.sha256 for file in release.files):
+            for digest in pin.hashes:
+                if record := self._catalog.record(pin.name, digest):
+                    measured[record.filename] = record.sha256
+        files = []
+        for file in release.files:
+            sha256 = file.sha256 or measured.get(file.filename)
+            if not sha256 or sha256 in pin.hashes:
+                files.append(file._replace(sha256=sha256))
+        return replace(release, load=lambda: files)
 
     def _no_file(self, pin: LockedPin, releases: Sequence[Release]) -> Reason:
         selections = [self._pool.selection(release) for release in releases]
@@ -271,6 +294,12 @@ class _Locator:
         elif not package.contents:
             package = replace(package, contents=Contents())
         return Located(pin, package, build)
+
+
+def _follows_a_branch(pin: LockedPin) -> bool:
+    if not (pin.url and pin.url.startswith("git+")):
+        return False
+    return not GitUrl.parse(pin.url).is_pinned
 
 
 def _misfit_on_disk(pin: LockedPin) -> Reason | None:
