@@ -21,12 +21,20 @@ inputs:
 runs:
   using: composite
   steps:
+    - name: Get a Python for cudaresolve, and leave the job's own on the path
+      id: python
+      uses: actions/setup-python@v7
+      with:
+        python-version: "3.14"
+        update-environment: false
     - name: Install cudaresolve apart from the job's packages
       id: install
       shell: bash
+      env:
+        BASE: ${{ steps.python.outputs.python-path }}
       run: |
         folder="$RUNNER_TEMP/cudaresolve"
-        python -m venv "$folder"
+        "$BASE" -m venv "$folder"
         python="$folder/bin/python"
         if [ "$RUNNER_OS" = Windows ]; then python="$folder/Scripts/python.exe"; fi
         "$python" -m pip install --quiet "$GITHUB_ACTION_PATH"

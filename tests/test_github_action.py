@@ -49,6 +49,13 @@ def action(index):
     return run
 
 
+def test_the_action_and_the_hook_ask_for_the_projects_python():
+    version = (ROOT / ".python-version").read_text().strip()
+    (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    assert ACTION["runs"]["steps"][0]["with"]["python-version"] == version
+    assert hook["language_version"] == f"python{version}"
+
+
 def test_a_lock_that_runs_gets_no_annotation(action):
     Path("requirements.lock").write_text("helper==1.0\nkerns==2.0\n")
     assert action(gpu="A100") == (0, [])

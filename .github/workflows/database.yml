@@ -21,12 +21,12 @@ jobs:
         folder: [measured, measured-conda]
         shard: [1, 2, 3, 4]
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
-          python-version: "3.12"
+          python-version-file: .python-version
       # Editable, so that the build starts from this checkout's database and adds to it.
       - run: pip install --editable .
       - name: Measure what the database lacks
@@ -50,12 +50,12 @@ jobs:
       contents: write
       pull-requests: write
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
-          python-version: "3.12"
+          python-version-file: .python-version
       - run: pip install --editable ".[test]"
       - uses: actions/download-artifact@v7
         with:

@@ -226,7 +226,9 @@ def _grouped_exports(ordered: list[Record]) -> list[str]:
     """One line for each set of files that share symbols, since most outlive many releases."""
     owners: dict[int, list[str]] = {}
     for record in ordered:
-        for number in record.contents.exports.checksums if record.contents.exports else ():
+        if not record.contents.exports:
+            continue
+        for number in record.contents.exports.checksums:
             owners.setdefault(number, []).append(record.sha256[:_SHORT])
     groups: dict[str, list[int]] = {}
     for number, files in owners.items():

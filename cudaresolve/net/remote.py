@@ -33,7 +33,8 @@ def local_path(url: str) -> Path:
 
     parts = urlsplit(url)
     if parts.netloc in ("", "localhost"):
-        return Path(url2pathname(parts.path))
+        # Without the empty host before it, a path that starts with two slashes would name one.
+        return Path(url2pathname(f"//{parts.path}" if parts.path.startswith("/") else parts.path))
     if re.fullmatch(r"[A-Za-z]:", parts.netloc):  # file://C:/wheels lacks a slash, and is common.
         return Path(url2pathname(f"/{parts.netloc}{parts.path}"))
     if sys.platform != "win32":

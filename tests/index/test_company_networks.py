@@ -1,13 +1,12 @@
 """What a user behind a company's network is told, and what installers are handed."""
 
 import ntpath
-import nturl2path
 import os
 import re
 import shlex
 import subprocess
-import sys
 from pathlib import Path, PureWindowsPath
+from types import SimpleNamespace
 
 import pytest
 from uv import find_uv_bin
@@ -17,6 +16,7 @@ from cudaresolve.errors import InputError
 from cudaresolve.net import handover, remote
 from cudaresolve.net.credentials import Credentials, Login
 from cudaresolve.workspace import Workspace
+from tests.index.making import write
 from tests.index.servers import Proxy, unused_port, with_tls
 from tests.installing import A100, Venv, add_kernels, make_project, on_linux, require
 from tests.safety.helping import program
@@ -108,6 +108,32 @@ def test_an_installer_trusts_and_proxies_as_we_do(index, serve, monkeypatch, tmp
 
 
 @on_linux
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+@pytest.mark.parametrize("is_named", [True, False], ids=["named", "active"])
+def test_install_follows_the_pip_conf_of_its_environment(
+    index, serve, cli, monkeypatch, tmp_path, installer, is_named
+):
+    """The machine's own settings name an index with a stranger's newer release."""
+    company, proxy, venv = serve(Index), serve(Proxy), Venv("uv")
+    company.add("tool", "0.5")
+    cert = with_tls(company, "company")
+    settings = f"index-url = {company.url}\ncert = {cert}\nproxy = http://{proxy.address}"
+    (venv.folder / "pip.conf").write_text(f"[global]\n{settings}\n")
+    write(tmp_path / "config" / "pip", {"pip.conf": f"[global]\nindex-url = {index.url}\n"})
+    Path("plain.conf").write_text("[install]\nextra-index-url =\nfind-links =\n")
+    monkeypatch.setenv("XDG_CONFIG_DIRS", str(tmp_path / "config"))
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(Path("plain.conf").absolute()))
+    monkeypatch.delenv("PIP_INDEX_URL")
+    monkeypatch.delenv("CONDA_PREFIX", raising=False)
+    monkeypatch.setenv("VIRTUAL_ENV", str((tmp_path if is_named else venv.folder).absolute()))
+    named = ["--python", venv.python] if is_named else []
+    result = cli("install", *named, "--installer", installer, "--gpu", "A100", "--driver", "580")
+    assert result.code == 0, result.err
+    assert venv.installed()["tool"].version == "0.5"
+    assert proxy.ports and not index.requests
+
+
+@on_linux
 def test_uv_takes_from_its_cache_what_a_lock_with_a_folder_pins(index, cli, tmp_path):
     wheel = add_kernels(index)["filename"]
     make_project("mine", "mine", requires=["kerns"])
@@ -144,19 +170,27 @@ def test_a_run_that_makes_no_request_does_not_import_requests(cli):
 
 
 @pytest.mark.parametrize(
-    "path", [r"\\server\share\my wheels\x.whl", r"C:\my wheels\x.whl", r"\\server\share\a#b"]
+    ("url", "path"),
+    [
+        ("file://server/share/my%20wheels/x.whl", r"\\server\share\my wheels\x.whl"),
+        ("file:////server/share/a%23b", r"\\server\share\a#b"),
+        ("file://///server/share/x.whl", r"\\server\share\x.whl"),
+        ("file:///C:/my%20wheels/x.whl", r"C:\my wheels\x.whl"),
+        ("file://C:/wheels", r"C:\wheels"),
+    ],
 )
-def test_a_windows_path_comes_back_from_its_url(monkeypatch, path):
-    monkeypatch.setattr("urllib.request.url2pathname", nturl2path.url2pathname)
+def test_a_windows_path_comes_back_from_its_url(monkeypatch, url, path):
+    monkeypatch.setattr("urllib.request.os", SimpleNamespace(name="nt"))
     monkeypatch.setattr(remote, "Path", PureWindowsPath)
-    with monkeypatch.context() as windows:
-        windows.setattr(sys, "platform", "win32")
-        assert str(remote.local_path(PureWindowsPath(path).as_uri())) == path
+    monkeypatch.setattr(remote, "sys", SimpleNamespace(platform="win32"))
+    assert str(remote.local_path(url)) == path
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows can open it")
 def test_elsewhere_a_host_in_a_file_url_is_not_dropped():
     assert remote.local_path("file://localhost/wheels") == Path("/wheels")
+    assert remote.local_path("file:////srv/wheels").resolve() == Path("/srv/wheels").resolve()
+    assert remote.local_path("file:my%20wheels") == Path("my wheels")
     with pytest.raises(InputError, match="names the host server"):
         remote.local_path("file://server/wheels")
 
