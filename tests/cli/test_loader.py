@@ -65,7 +65,7 @@ def test_a_renamed_module_keeps_its_old_name_for_a_package_that_imports_it(index
     }
     index.add("torchvision", "0.20.0", files, tag=TAG)
     code = b"from torchvision.transforms.functional_tensor import grey"
-    index.add("basicsr", "1.4.2", {"basicsr/__init__.py": code}, requires=["torchvision"])
+    index.add("basicsr", "1.4.2", {"basicsr/__init__.py": code}, requires=["torchvision"], tag=TAG)
     require("torchvision==0.20.0")
     assert "loader" not in cli("lock", *A100, "-o", "-").out
 
