@@ -100,7 +100,7 @@ def refusal(solver: CondaSolver, error: NoSolutionError) -> IncompatibleError:
         details += _why_no_cuda_build(solver, judged.package.name, error)
         hints.append(f"--cpu-ok {judged.package.name} accepts the CPU build")
     elif judged.evidence and problem.details and problem.kind in (Kind.KERNELS, Kind.PTX):
-        details[0] += f" ({judged.evidence.value})"
+        details[0] += f" ({judged.evidence.words})"
     return IncompatibleError(judged.headline, details=details, hints=hints)
 
 
