@@ -89,7 +89,9 @@ def _cause(lines: list[str]) -> str:
     return (specific or marked or lines or ["it printed nothing"])[-1][:400]
 
 
-def build_metadata(root: Path, python_with: Callable[[Collection[str]], Path]) -> Metadata:
+def build_metadata(
+    root: Path, python_with: Callable[[Collection[str]], Path], variables: Mapping[str, str] = {}
+) -> Metadata:
     """Ask a tree's backend. `python_with` gives an interpreter that has the tools it is told."""
     from build import BuildBackendException, BuildException, ProjectBuilder
     from pyproject_hooks import BuildBackendWarning
@@ -105,7 +107,7 @@ def build_metadata(root: Path, python_with: Callable[[Collection[str]], Path]) -
             cwd: str | None = None,
             extra_environ: Mapping[str, str] | None = None,
         ) -> None:
-            run_step("its build", cmd, cwd, {**path, **(extra_environ or {})})
+            run_step("its build", cmd, cwd, {**path, **variables, **(extra_environ or {})})
 
         return ProjectBuilder(root, str(python), run_hook)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -89,16 +89,16 @@ class Sources:
         return Metadata.from_json(row)
 
     def _build(self, file: File, python: Path, version: str, permission: Permission) -> Metadata:
-        """Isolated first. A setup.py that imports what it does not declare may get a second try."""
-        from cudaresolve.build import backend
+        """Isolated first. A setup.py that imports what it does not declare may get more tries."""
+        from cudaresolve.build import backend, stand_in
 
         def isolated(tools: Collection[str]) -> Path:
             files = permission.lock_tools(tools, version)
             return self.tools().python_with(python, version, files, file.filename)
 
-        def attempt(python_with: Callable[[Collection[str]], Path]) -> Metadata:
+        def attempt(python_with: Callable[[Collection[str]], Path], **variables: str) -> Metadata:
             try:
-                return backend.build_metadata(tree.root, python_with)
+                return backend.build_metadata(tree.root, python_with, variables)
             except backend.StepError as error:
                 blank = self._repository.client.credentials.blank
                 raise backend.failure(error, file.filename, version, blank) from None
@@ -110,8 +110,13 @@ class Sources:
             try:
                 return attempt(isolated)
             except backend.BuildError as error:
-                if not (error.missing_module and permission.may_leave_isolation):
-                    raise
+                failure = error
+            # Any other source is built in isolation in the end, where it would fail the same way.
+            if permission.may_leave_isolation or self.info(file).has_cuda_source:
+                with suppress(backend.BuildError), stand_in.torch_on_path() as variables:
+                    return stand_in.for_any_torch(attempt(isolated, **variables))
+            if not (failure.missing_module and permission.may_leave_isolation):
+                raise failure
             return attempt(lambda tools: python)
 
     def tools(self) -> ToolEnvironments:
