@@ -8,6 +8,8 @@ from contextlib import suppress
 from datetime import date, timedelta
 from typing import Any, NamedTuple
 
+from packaging.specifiers import SpecifierSet
+
 from cudaresolve import data
 from cudaresolve.compat import rules
 from cudaresolve.dependencies import applicable, applies
@@ -71,6 +73,20 @@ def superseded_on(release: Release, newest_first: Sequence[Release]) -> str | No
     for other in reversed(newest_first[:place]):
         if other.day and not other.version.is_prerelease:
             return other.day
+    return None
+
+
+def _first_met_on(specifier: SpecifierSet, newest_first: Sequence[Release]) -> str | None:
+    """The day on which the least version in a range came out, in any of its builds.
+
+    PyTorch's index dates a file by when it was last rewritten, which may be years later.
+    """
+    for least in reversed(newest_first):
+        if least.version in specifier:
+            builds = (one for one in newest_first if one.version.public == least.version.public)
+            days = [one.day for one in builds if one.day]
+            if days:
+                return min(days)
     return None
 
 
@@ -164,10 +180,7 @@ class Dater:
             return None
         operators = {bound.operator for bound in specifier}
         until = superseded_on(newest, releases) if operators.intersection(_CAPS) else None
-        since = None
-        if operators.intersection(_FLOORS):
-            admitted = (one for one in reversed(releases) if one.version in specifier)
-            since = next((one.day for one in admitted if one.day), None)
+        since = _first_met_on(specifier, releases) if operators.intersection(_FLOORS) else None
         return _Evidence(line, newest, until, since)
 
     def _tied(self, evidence: list[_Evidence]) -> list[_Evidence]:

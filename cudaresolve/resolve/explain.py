@@ -74,7 +74,7 @@ def objection(subject: Release | Build, reason: Reason) -> Objection:
         subject.name,
         str(subject.version),
         reason,
-        facts.evidence.value if facts and facts.evidence else None,
+        facts.evidence.words if facts and facts.evidence else None,
     )
 
 

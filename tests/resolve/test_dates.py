@@ -55,6 +55,11 @@ def test_a_request_is_no_older_than_any_of_its_lines(index):
     assert (lock.date.day, str(lock["hub"].version)) == ("2024-07-01", "2")
 
 
+def test_a_build_that_was_uploaded_late_is_as_old_as_its_version(index):
+    index.add("app", "1+cpu", requires=["hub", "numpy"], **on("2025-07-01"))
+    assert locked("app==1+cpu").date.day == "2023-09-01"
+
+
 def test_nor_is_it_older_than_the_wheels_for_its_python(lock):
     assert lock("app==1", "--python-version", "3.13").pins["hub"] == "2"
 
