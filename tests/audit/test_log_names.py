@@ -56,3 +56,17 @@ def test_an_error_that_states_its_bound(explain):
 def test_a_missing_system_library(explain):
     result = explain("ImportError: libGL.so.1: cannot open shared object file: No such file")
     assert "`apt-get install libgl1`" in result.out
+
+
+def test_a_library_that_no_table_lists_is_still_named(explain):
+    error = "OSError: {}: cannot open shared object file: No such file"
+    assert "`apt-file search librare.so.3`" in explain(error.format("librare.so.3")).out
+    assert "apt-file" not in explain(error.format("libtorch_cuda_cu.so")).out
+
+
+def test_an_error_that_wraps_another_on_its_next_line(explain):
+    result = explain(
+        "RuntimeError: Failed to import diffusers because of the following error:\n"
+        "cannot import name 'old' from 'huggingface_hub'"
+    )
+    assert "'huggingface-hub<0.4'" in result.out

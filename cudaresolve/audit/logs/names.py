@@ -48,7 +48,8 @@ class NameErrors:
         for found in _ERROR_LINE.finditer(text):
             # Some errors start with a line break, and others give their advice on the next line.
             message = " ".join(text[found.start() : found.end() + 300].split("\n")[:3])
-            subject = missing_in(found[0]) or bound_in(message)
+            is_continued = found[0].rstrip().endswith(":")
+            subject = missing_in(message if is_continued else found[0]) or bound_in(message)
             if subject is None or subject in seen:
                 continue
             if len(seen) == _MAX_ERRORS:
