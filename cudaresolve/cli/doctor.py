@@ -25,8 +25,12 @@ _LABELS = {Status.FAILS: "error", Status.UNCHECKED: "could not check", Status.WA
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add this command's flags."""
     what = parser.add_mutually_exclusive_group()
-    what.add_argument("--python", metavar="PATH", help="its interpreter (default: the active one)")
-    what.add_argument("--prefix", metavar="DIR", help="its folder; nothing in it is started")
+    what.add_argument(
+        "--python",
+        metavar="PATH",
+        help="the environment's Python (default: the active one, or ./.venv)",
+    )
+    what.add_argument("--prefix", metavar="DIR", help="or its folder, in which nothing is started")
     what.add_argument("--log", metavar="FILE", help="explain a traceback or build log; - is stdin")
     parser.add_argument(
         "--run", dest="launch", action="store_true", help="also launch a kernel for each framework"

@@ -44,13 +44,21 @@ class Option(NamedTuple):
 
 MANY, SWITCH = Shape.MANY, Shape.SWITCH
 GPU = [
-    Option("gpu", "GPU", 'such as "RTX 4090", sm_89, 8.9 or g5.xlarge; repeat for several', MANY),
+    Option(
+        "gpu", "GPU", 'such as "RTX 4090", sm_89, g5.xlarge, A100@535 or none; repeatable', MANY
+    ),
     Option("driver", "VERSION", "the NVIDIA driver, such as 550 or 550.54.14"),
     Option("driver-cuda", "VERSION", "the driver's CUDA version, on Jetson or under cuda-compat"),
     Option(
         "system-cuda", "MAJOR", "the system supplies this CUDA's libraries, as a base image does"
     ),
-    Option("target", "FILE", "a profile from `detect -o`; repeat for several", MANY, is_path=True),
+    Option(
+        "target",
+        "FILE",
+        "a profile from `detect -o`, or a named target; repeatable",
+        MANY,
+        is_path=True,
+    ),
 ]
 HOST = [
     Option("python-version", "VERSION", "such as 3.12 (default: the active Python's)"),
@@ -59,7 +67,7 @@ HOST = [
         "NAME",
         "linux-x86_64, linux-aarch64, windows-x86_64, macos-arm64 or macos-x86_64",
     ),
-    Option("glibc", "VERSION", "such as 2.28"),
+    Option("glibc", "VERSION", "the oldest glibc to serve, such as 2.28"),
 ]
 TARGET = GPU + HOST
 SOURCES = [

@@ -47,7 +47,7 @@ def installed_by_its_own_line(target):
 
 
 def as_the_manual_runs_it_in_ci():
-    workflow = re.search("```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)[1]
+    workflow = re.search("```yaml\n(.*?)```", (ROOT / "docs/guides.md").read_text(), re.DOTALL)[1]
     given = yaml.safe_load(workflow)["jobs"]["kernels"]["steps"][-1]["with"]
     flags = shlex.split(given["args"].replace("3.12", PYTHON))
     return ["check", given["locks"], "--gpu", given["gpu"], "--driver", given["driver"], *flags]
