@@ -65,7 +65,7 @@ class Quirks:
 
 @dataclass(frozen=True)
 class Rules:
-    """Every row that applies to one release, merged. docs/data.md explains each key."""
+    """Every row that applies to one release, merged. index_data/README.md explains each key."""
 
     curated: bool = False
 

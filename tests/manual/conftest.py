@@ -86,7 +86,8 @@ def machine(index, tmp_path, monkeypatch):
     (tools / "python").symlink_to(os.path.realpath(sys.executable))
     for name in ("cudaresolve", "uv"):
         (tools / name).symlink_to(Path(sys.executable).parent / name)
-    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+    # Compiling cudaresolve anew for each command would take most of the time.
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONDONTWRITEBYTECODE"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PATH", f"{tools}:/usr/bin:/bin")
     monkeypatch.setenv("PYTHONPATH", str(tools))
