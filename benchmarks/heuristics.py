@@ -76,7 +76,7 @@ SWITCHES = {
     "ancient-last": (offers.Offers, "obstacle", _nothing_is_ancient),
     "pushed-goes-first": (search._Search, "_put_first_if_pushed", lambda *_: None),
     "line-yields-to-rule": (model.Need, "is_known_bound", False),
-    "built-before-numpy-2": (needs, "_is_for_numpy_1", lambda build, pool: False),
+    "built-before-numpy-2": (needs, "is_for_numpy_1", lambda *_: False),
     "cap-in-an-extra": (needs, "preferences", lambda package: ()),
     "generated-rules": (neighbours, "_import_rules", lambda package: []),
     "typed-rules": (needs, "bounds", _without_typed_rules),

@@ -150,7 +150,7 @@ def _of_library(build: Build, link: Link, pool: Pool) -> Iterator[Need]:
 
 def _likely(build: Build, metadata: Metadata, pool: Pool) -> Iterator[Need]:
     """Bounds that facts suggest and do not prove. They give way where no lock meets them."""
-    if "numpy" in mentioned(metadata) and _is_for_numpy_1(build, pool):
+    if is_for_numpy_1(build, metadata, pool):
         numpy = parse_requirement(NUMPY_1.text)
         why = "it was built before NumPy 2"
         yield Need(numpy.name, numpy.specifier, why=why, adds=False, is_wish=True)
@@ -158,7 +158,10 @@ def _likely(build: Build, metadata: Metadata, pool: Pool) -> Iterator[Need]:
         yield Need(requirement.name, requirement.specifier, why=why, adds=False, is_wish=True)
 
 
-def _is_for_numpy_1(build: Build, pool: Pool) -> bool:
+def is_for_numpy_1(build: Build, metadata: Metadata, pool: Pool) -> bool:
+    """Whether it uses NumPy, and its date or its build tools suggest that it needs NumPy 1."""
+    if "numpy" not in mentioned(metadata):
+        return False
     file = build.file
     if not file.is_wheel:
         tools = map(parse_requirement, pool.catalog.source_info(build.name, file).build_requires)

@@ -16,6 +16,7 @@ from cudaresolve.index.files import Release
 from cudaresolve.index.vendors.registry import vendor_of
 from cudaresolve.names import normalize
 from cudaresolve.resolve.model import Build
+from cudaresolve.resolve.needs import is_for_numpy_1
 from cudaresolve.resolve.pool import Pool
 from cudaresolve.resolve.ranking import costs_of_moving
 from cudaresolve.resolve.solution import Solution
@@ -65,6 +66,11 @@ def _of_build(build: Build, solution: Solution) -> Iterator[str]:
     selection = pool.selection(build.release)
     if selection.only_if_pinned:
         yield f"{build} {selection.only_if_pinned}; your pin takes it all the same"
+    numpy = solution.builds.get("numpy")
+    if numpy and numpy.version.major >= 2 and not build.is_present:
+        metadata = solution.report.packages[build.name].metadata
+        if metadata and is_for_numpy_1(build, metadata, pool):
+            yield f"{build} was built before NumPy 2, so it may not import beside {numpy}"
     if build.is_present:
         if not build.package.is_managed:
             pin = f"{build.name}=={build.version}"
