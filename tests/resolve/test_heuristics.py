@@ -90,3 +90,9 @@ def test_a_cap_in_an_extra_holds_unless_the_user_overrules_it(index, lock):
     index.add("kernels", "0.15.0")
     assert lock("transformers kernels").pins["kernels"] == "0.12.0"
     assert lock("transformers kernels>=0.15").pins["kernels"] == "0.15.0"
+
+
+def test_what_setuptools_vendors_is_not_added(index, lock):
+    index.add("setuptools", "80.0.0")
+    index.add("more-itertools", "10")
+    assert lock("setuptools").pins == {"setuptools": "80.0.0"}

@@ -148,7 +148,7 @@ class RuleMaker:
     def _additions(self, release, uses, stated, is_known):
         """Projects that it imports, and that none of its requirements would bring."""
         for top in sorted({use.path.partition(".")[0] for use in uses}):
-            if top == "distutils":
+            if top == "distutils" and release.name != "setuptools":
                 yield Rule("requires", "setuptools; python_version >= '3.12'", top)
                 continue
             projects = [] if is_standard(top, HOST.python) else providers_of(top)
