@@ -24,6 +24,7 @@ from cudaresolve.resolve import trials
 from cudaresolve.resolve.causes import Cause, demands_in
 from cudaresolve.resolve.effort import ALL_TRIALS, ONE_TRIAL, Effort
 from cudaresolve.resolve.explain import Explanation, explain
+from cudaresolve.resolve.library_pins import library_pins, without_library_pins
 from cudaresolve.resolve.pool import STUB, Pool
 from cudaresolve.resolve.ranking import costs_of_moving
 from cudaresolve.resolve.request import Line, Request
@@ -86,6 +87,7 @@ class Adjuster(trials.Problem[Step, Outcome]):
         self._effort = request.tactics.effort or Effort(ALL_TRIALS)
         self._pool = Pool(request, target, workspace)
         self._taken: list[Step] = []
+        self._libraries = {line.name for line in library_pins(request)}
         self._movable: dict[str, list[Line]] = {}
         for line in (*request.requirements, *request.constraints):
             can_move = not line.is_fixed and line.name not in request.direct
@@ -192,6 +194,8 @@ class Adjuster(trials.Problem[Step, Outcome]):
                 x._replace(requirement=bare) if x.name == name else x for x in request.requirements
             )
             return replace(request, requirements=tuple(lines))
+        if name == rules.framework() or name in self._libraries:
+            request = without_library_pins(request)
         return replace(
             request,
             requirements=tuple(_freed(line, name) for line in request.requirements),
@@ -215,7 +219,11 @@ class Adjuster(trials.Problem[Step, Outcome]):
             if Step(Move.LEAVE_OUT, line.name) in steps:
                 yield line_change(line, None), trials.CHANGED_LINE
         for name, lines in self._movable.items():
+            if name in self._libraries and Step(Move.FREE, name) not in steps:
+                continue  # Its pin stands, or else it went at no cost with another.
             build = solution.builds.get(name)
+            if name in self._libraries and not build:
+                yield line_change(lines[0], None), trials.CHANGED_LINE
             for line in lines:
                 if not build or line.requirement.specifier.contains(build.version, True):
                     continue

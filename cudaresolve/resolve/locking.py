@@ -10,6 +10,7 @@ from cudaresolve.errors import IncompatibleError, UnfinishedError
 from cudaresolve.resolve import advice, notes
 from cudaresolve.resolve.adjusting import RELAXING, Adjuster, line_change
 from cudaresolve.resolve.explain import Explanation, chains, explain
+from cudaresolve.resolve.library_pins import library_pins
 from cudaresolve.resolve.pinning import as_lock
 from cudaresolve.resolve.preparing import prepared
 from cudaresolve.resolve.request import Request
@@ -45,6 +46,7 @@ def solve_or_refuse(
     request: Request, target: Target, workspace: Workspace
 ) -> tuple[Solution, tuple[Change, ...]]:
     """The best solution, with the lines that were changed to get it."""
+    libraries = library_pins(request)
     request, unlabelled = prepared(request, target, workspace)
     moves = RELAXING if request.policy.relax else ()
     try:
@@ -56,6 +58,10 @@ def solve_or_refuse(
     for line in unlabelled:
         if line.name in builds:
             changes[line.origin, line.name] = line_change(line, builds[line.name].version)
+    for line in filter(adjusted.solution.pool.applies, libraries):
+        version = builds[line.name].version if line.name in builds else None
+        if not (version and line.requirement.specifier.contains(version, prereleases=True)):
+            changes[line.origin, line.name] = line_change(line, version)
     return adjusted.solution, tuple(changes.values())
 
 

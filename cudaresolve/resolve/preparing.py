@@ -1,4 +1,4 @@
-"""What is settled once, before any search: the request's date, and labels that nothing offers."""
+"""What is settled once, before any search: the request's date, and pins on builds that are gone."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from cudaresolve.exports.archives import file_to_read
 from cudaresolve.index.files import Release
 from cudaresolve.metadata import Metadata
 from cudaresolve.resolve.dates import Dater
+from cudaresolve.resolve.library_pins import are_of_two_builds, library_pins, without_library_pins
 from cudaresolve.resolve.model import Need
 from cudaresolve.resolve.pool import Pool
 from cudaresolve.resolve.request import Line, Request
@@ -36,6 +37,9 @@ def prepared(request: Request, target: Target, workspace: Workspace) -> tuple[Re
         requirements=tuple(_plain(x) if x in unoffered else x for x in request.requirements),
         constraints=tuple(_plain(x) if x in unoffered else x for x in request.constraints),
     )
+    pins = [line for line in library_pins(request) if pool.applies(line)]
+    if are_of_two_builds(pins) or any(line.name == rules.framework() for line in unoffered):
+        request = without_library_pins(request)
     # A fix keeps to the versions that it was given, whatever their time.
     if not request.nearest:
         dater = Dater(request, target.host, pool.releases, partial(_metadata, pool))

@@ -220,6 +220,8 @@ def _in_words(adjusted: Adjusted) -> str:
     moved = [adjusted.solution.builds[change.name] for change in changes if change.new]
     pins = " ".join(dict.fromkeys(f"{build.name}=={build.version}" for build in moved))
     dropped = "".join(f", without {change.name}" for change in changes if not change.new)
+    if dropped and not moved:
+        return f"it runs here{dropped[1:]}; --relax leaves that out"
     if not moved:
         return "--relax takes other files of the same releases"
     is_same_release = all(

@@ -72,6 +72,30 @@ def test_a_label_that_no_source_offers_gives_way_but_a_private_one_does_not(inde
     assert lock("torch==2.10.0+patched").code == 1
 
 
+@pytest.mark.parametrize(
+    ("torch", "flags"),
+    [
+        ("torch==2.10.0+cu130", ()),
+        ("torch==2.10.0 nvidia-cuda-runtime-cu12==12.0", ()),
+        ("torch==2.11.0", ("--relax",)),
+    ],
+)
+def test_a_frozen_library_goes_with_the_torch_that_brought_it(index, lock, torch, flags):
+    index.add_torch("2.10.0", 12)
+    index.add_torch("2.11.0", 13)
+    result = lock(f"{torch} nvidia-cuda-runtime==13.0", *flags, driver="570")
+    assert result.pins == {"torch": "2.10.0", "nvidia-cuda-runtime-cu12": "12.0"}
+    assert "-nvidia-cuda-runtime==13.0" in result.err
+    assert "-nvidia-cuda-runtime-cu12==" not in result.err
+
+
+def test_a_pinned_library_stays_beside_a_torch_that_stays(index, lock):
+    index.add_torch("2.10.0", 12)
+    index.add_torch("2.11.0", 13)
+    refused = lock("torch==2.10.0 nvidia-cuda-runtime==13.0", driver="570")
+    assert "hint: it runs here without nvidia-cuda-runtime; --relax leaves that out" in refused.err
+
+
 def test_a_releases_pure_wheel_is_taken_where_its_kernels_do_not_run(index, lock):
     index.add("kitchen", "1", {"kitchen/k.so": "sm90.so"})
     pure = index.add("kitchen", "1")
