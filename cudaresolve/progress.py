@@ -34,6 +34,23 @@ class Progress:
         """Hear of a refusal before the search for its hints. The error is raised afterwards."""
 
 
+class Attempting(Progress):
+    """For a lock that is only an attempt. Its refusal is not shown, and so needs no hints."""
+
+    def __init__(self, outer: Progress, passes_warnings: bool):
+        self._outer = outer
+        self._passes_warnings = passes_warnings
+
+    def warn(self, message: str) -> None:
+        """Pass a warning on, where the attempt's lock will be used if there is one."""
+        if self._passes_warnings:
+            self._outer.warn(message)
+
+    def refusing(self, error: CudaResolveError) -> None:
+        """End the attempt."""
+        raise error
+
+
 def megabytes(size: int) -> str:
     """A size in words, such as ``2.5 MB``, ``640 MB`` or ``1.2 GB``."""
     if size >= 1e9:

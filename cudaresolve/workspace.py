@@ -15,7 +15,9 @@ from cudaresolve.index.settings import IndexOptions, Traits
 from cudaresolve.index.vendors.network import RoutingClient
 from cudaresolve.index.vendors.registry import Vendors
 from cudaresolve.net.budget import Budget
-from cudaresolve.progress import Progress
+from cudaresolve.progress import Attempting, Progress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from cudaresolve.settings import Settings
 
 if TYPE_CHECKING:
@@ -80,6 +82,15 @@ class Workspace:
         from cudaresolve.exports.releases import Exports
 
         return Exports(self.repository, self.cache)
+
+    @contextmanager
+    def quietly(self, passes_warnings: bool = False) -> Iterator[None]:
+        """Last while a lock is attempted whose refusal the user need not hear of."""
+        outer, self.progress = self.progress, Attempting(self.progress, passes_warnings)
+        try:
+            yield
+        finally:
+            self.progress = outer
 
     def __enter__(self) -> Workspace:
         return self

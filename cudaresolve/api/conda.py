@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 from cudaresolve.api.drafts import Adjust, Why
 from cudaresolve.api.jobs import Reading, conda_lock_path
 from cudaresolve.api.order import Order
+from cudaresolve.api.project_lock import ProjectRequest
 from cudaresolve.api.relocking import request_after
 from cudaresolve.api.requesting import moved
 from cudaresolve.audit.locks.fixing import Fix, Move
@@ -79,18 +80,26 @@ def draft(reading: Reading, order: Order, workspace: Workspace, adjust: Adjust |
     old = earlier(reading)
     old_pip = existing_lock.parse("\n".join(old.pip), "the pip part") if old else None
 
-    def pip(target: Target) -> Request:
-        request = request_after(old_pip, order, reading.inputs, target, workspace)
-        return adjust(request, target) if adjust else request
-
     if old_pip and old_pip.learned and not order.upgrade:
         environment = environment.with_pip_section()
     solved = _solve(replace(reading, conda=environment), old, workspace)
-    lock = locking.make_lock(solved, environment, pip, workspace)
+    target = locking.with_python(reading.target, list(map(solved.solver.artifact, solved.records)))
+
+    def pip() -> Request:
+        request = request_after(old_pip, order, reading.inputs, target, workspace)
+        return adjust(request, target) if adjust else request
+
+    def lock_with(request: Request) -> Lock:
+        return locking.make_lock(solved, environment, lambda _: request, workspace)
+
+    if order.project and environment.pip:
+        lock = ProjectRequest(order, pip(), target, workspace).lock(lock_with)
+    else:
+        lock = locking.make_lock(solved, environment, lambda _: pip(), workspace)
     if not reading.place:
         return Draft(lock)
-    name = reading.path or conda_lock_path(reading.target)
-    flags = ("-o", name) if name != conda_lock_path(reading.target) else ()
+    name = reading.path or conda_lock_path(reading.target.host)
+    flags = ("-o", name) if name != conda_lock_path(reading.target.host) else ()
     command = order.command(lock.target, reading.settings, *flags)
     *others, own = lockfiles.outputs(lock, command, name, order.files)
     outputs = [*others, own._replace(path=reading.path or STDOUT)]

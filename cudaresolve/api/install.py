@@ -11,6 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cudaresolve import files
+from cudaresolve.api import remembering
+from cudaresolve.api.projects import with_inputs
+from cudaresolve.installing.own_code import OwnCode, own_code
+from cudaresolve.project.code import Code
+from cudaresolve.text import one_line
 from cudaresolve.api.jobs import Job, Reading, other_inputs, read
 from cudaresolve.api.lock import open_workspace
 from cudaresolve.api.order import Options, Order
@@ -60,6 +65,10 @@ class InstallResult:
     """Those that did not import only for what this machine lacks, each with that thing."""
     ran_on: Mapping[str, str] = field(default_factory=dict)
     """Each framework that launched a kernel, with the GPUs that it ran on."""
+    started: Sequence[str] = ()
+    """The project's own files whose imports were run to prove it."""
+    paths: Sequence[str] = ()
+    """The folders that its script needs on PYTHONPATH, to find the project's own modules."""
 
     @property
     def lock(self) -> Lock:
@@ -102,6 +111,8 @@ def install(
     )
     destination = Destination(fspath(output)) if output else None
     job = Job(Order.of(requirements, options), target, destination, settings or Settings())
+    if not repair or job.order.has_inputs:
+        job = with_inputs(job)
     return install_job(job, manner, progress or Progress())
 
 
@@ -126,24 +137,71 @@ def install_job(
         if not trial:  # A conda environment without Python has nothing to import.
             _commit(plan, None, site, None)
             return _result(plan, site)
-        installer = make_installer(manner.installer, trial, _urls(reading), workspace)
-        stage = Stage(installer, Path(manner.wheel_dir).expanduser() if manner.wheel_dir else None)
+        stage = _stage(trial, reading, manner, workspace)
+        own, memory = _own_code(reading, manner), remembering.recall_imports(trial.home.root)
         with _keeping_if_empty(stage, trial, site):
-            prover = Prover(planner, stage, trial, workspace, manner.repair)
+            prover = Prover(planner, stage, own, memory, manner.repair)
             proof = prover.prove(plan, run_code=manner.verify)
 
-        result = _result(proof.plan, site, trial)
+        result = _proved_result(proof, site, stage, own, manner)
         if not manner.dry_run:
             _commit(proof.plan, trial, site, proof)
-        _warn_of_limits(proof.plan, trial, progress)
-        return replace(
-            result,
-            installer=installer.name,
-            built=stage.built,
-            imported=proof.imports.imported,
-            excused=proof.imports.excused,
-            ran_on=proof.judgement.ran_on,
-        )
+            _warn_of_limits(proof.plan, trial, progress)
+            remembering.remember_proof(proof, memory, trial)
+            _remember_command(result, reading, own, manner, trial.home.root)
+        return result
+
+
+def _stage(trial: Trial, reading: Reading, manner: Manner, workspace: Workspace) -> Stage:
+    installer = make_installer(manner.installer, trial, _urls(reading), workspace)
+    return Stage(installer, Path(manner.wheel_dir).expanduser() if manner.wheel_dir else None)
+
+
+def _own_code(reading: Reading, manner: Manner) -> OwnCode:
+    """`run` proves the script that it starts, whatever the lock was made from."""
+    project = reading.order.project
+    if manner.entry is None and not (project and project.starts):
+        return OwnCode()
+    code = project.code if project else Code(Path(), Path())
+    if manner.entry is None and project:
+        return own_code(code, project.starts, are_essential=False)
+    return own_code(code, code.started_by(manner.entry or ""), are_essential=True)
+
+
+def _proved_result(
+    proof: Proof, site: Site, stage: Stage, own: OwnCode, manner: Manner
+) -> InstallResult:
+    imported = proof.imports.imported
+    return replace(
+        _result(proof.plan, site, stage.trial),
+        installer=manner.installer or "uv",
+        built=stage.built,
+        imported=[name for name in imported if name not in own.trials],
+        started=[name for name in imported if name in own.trials],
+        excused=proof.imports.excused,
+        ran_on=proof.judgement.ran_on,
+        paths=own.paths,
+    )
+
+
+def _remember_command(
+    result: InstallResult, reading: Reading, own: OwnCode, manner: Manner, root: Path
+) -> None:
+    if not manner.key:
+        return
+    project = reading.order.project
+    remembering.remember_command(
+        manner.key,
+        reading,
+        result.draft,
+        root,
+        named=manner.named,
+        code=[*own.files, *(project.reach.files if project else ())],
+        python=str(result.python),
+        prefix=str(result.prefix),
+        paths=result.paths,
+        said=one_line(f"{result.prefix} is up to date") + "\n",
+    )
 
 
 @contextmanager
@@ -154,7 +212,7 @@ def _site(job: Job, manner: Manner, progress: Progress) -> Iterator[Site]:
 
         site: Site = CondaSite(manner, progress)
     else:
-        site = site_of_wheels(manner, progress)
+        site = site_of_wheels(job, manner, progress)
     try:
         site.open(manner.dry_run)
         yield site
@@ -218,16 +276,17 @@ def _keeping_if_empty(stage: Stage, trial: Trial, site: Site) -> Iterator[None]:
 
 def _commit(plan: Plan, trial: Trial | None, site: Site, proof: Proof | None) -> None:
     """Change the environment and the lock, both or neither."""
-    outputs = [output for output in plan.draft.outputs if not is_written(output)]
-    for output in outputs:
-        files.check_replaceable(output.path, output.kind)
+    outputs = list(plan.draft.outputs)
     root = site.environment.root
     record = Receipt(plan.waivers, _launched(proof, root))
+    outputs.insert(0, Output(str(receipt.path_in(root)), record.dumps(), _RECEIPT))
+    outputs = [output for output in outputs if not is_written(output)]
+    for output in outputs:
+        files.check_replaceable(output.path, output.kind)
     with one_change(root, site.scratch / "attic") as change:
         site.commit(change)
         if trial:
             trial.commit(change)
-        change.write(Output(str(receipt.path_in(root)), record.dumps(), _RECEIPT))
         for output in outputs:
             change.write(output)
 

@@ -18,6 +18,7 @@ from cudaresolve.inputs.stated import Inputs
 from cudaresolve.locks.destination import STDOUT, Destination
 from cudaresolve.locks.header import Recorded
 from cudaresolve.settings import Settings
+from cudaresolve.target.host import Host
 from cudaresolve.target.model import Target
 
 if TYPE_CHECKING:
@@ -90,10 +91,12 @@ def _read_conda(job: Job) -> Reading:
     environment = read_environment(order.files)
     inputs = order.read(job.settings, environment.pip)
     inputs.files.update(map(os.path.realpath, order.files))
+    if order.project and order.project.code.files and (not destination or destination.path != STDOUT):
+        environment = environment.with_pip_section()
     if not environment.pip:
         inputs.warnings += _idle_flags(order)
     target = target_of(job.machines, ANY_PYTHON)
-    place = Destination(destination.named(conda_lock_path(target))) if destination else None
+    place = Destination(destination.named(conda_lock_path(target.host))) if destination else None
     has_python = any(declared.python_version for declared in declarations(job.machines))
     return Reading(
         order, job.settings, inputs, target, place, environment, has_own_python=has_python
@@ -106,7 +109,7 @@ def _check_for_conda(order: Order, destination: Destination | None) -> None:
             hint = f"name it in the environment's pip section, as -r {name}"
             raise InputError(f"{name} cannot be locked together with a conda file", hints=[hint])
     refused = {
-        "--extra": order.extras,
+        "--extra": order.extras and not order.project,
         "--group": order.groups,
         "--format": destination and destination.format,
     }
@@ -128,9 +131,9 @@ def _idle_flags(order: Order) -> Iterator[str]:
             yield f"{flag} has no effect without a pip section"
 
 
-def conda_lock_path(target: Target) -> str:
-    """Where a conda lock for a target goes, unless the user says otherwise."""
-    return f"conda-{SUBDIRS[target.host.platform]}.lock"
+def conda_lock_path(host: Host) -> str:
+    """Where a conda lock for a host goes, unless the user says otherwise."""
+    return f"conda-{SUBDIRS[host.platform]}.lock"
 
 
 def other_inputs(job: Job, reading: Reading) -> str | None:
@@ -145,8 +148,8 @@ def other_inputs(job: Job, reading: Reading) -> str | None:
     recorded = Recorded(reading.earlier_text, reading.path)
     if not recorded.inputs:
         # Another tool's lock does not say. Files may well be its inputs, but bare names are not.
-        return None if job.order.files else "other inputs"
-    if recorded.has_inputs([*job.order.files, *job.order.requirements]):
+        return None if job.order.files or job.order.project else "other inputs"
+    if recorded.has_inputs(job.order.named):
         return None
     return " ".join(recorded.inputs)
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from os import PathLike, fspath
 from typing import TYPE_CHECKING
 
 from cudaresolve.api.drafts import Adjust, Why
 from cudaresolve.api.jobs import Job, Reading, check_same_inputs, read
 from cudaresolve.api.order import Options, Order
+from cudaresolve.api.project_lock import ProjectRequest
+from cudaresolve.api.projects import with_inputs
 from cudaresolve.api.relocking import (
     check_not_forced,
     request_after,
@@ -66,7 +69,7 @@ def lock(
     """
     destination = Destination(fspath(output), format) if output else None
     job = Job(Order.of(requirements, options), target, destination, settings or Settings())
-    (made,) = draft_all([job], progress or Progress())
+    (made,) = draft_all([with_inputs(job)], progress or Progress())
     made.write()
     return made.lock
 
@@ -84,7 +87,7 @@ def why(
     """Say why a package has its version, and not each newer one. `lock` has the pins to keep."""
     destination = Destination(fspath(lock)) if lock else Destination(STDOUT)
     job = Job(Order.of(requirements, options), target, destination, settings or Settings())
-    return explain_pin(name, job, progress or Progress())
+    return explain_pin(name, with_inputs(job, follows_lock=True), progress or Progress())
 
 
 def draft_all(
@@ -148,7 +151,11 @@ def draft(reading: Reading, workspace: Workspace, adjust: Adjust | None = None) 
     request = request_after(old, order, reading.inputs, reading.target, workspace)
     if adjust:
         request = adjust(request, reading.target)
-    made = make_lock(request, reading.target, workspace)
+    lock_one = partial(make_lock, target=reading.target, workspace=workspace)
+    if order.project:
+        made = ProjectRequest(order, request, reading.target, workspace).lock(lock_one)
+    else:
+        made = lock_one(request)
     if old:
         check_not_forced(old, request, made, workspace)
     if not reading.place:
@@ -240,6 +247,11 @@ def explain_pin(name: str, job: Job, progress: Progress) -> Why:
             return conda.explain_pin(name.lower(), reading, workspace)
         old = _earlier_pins(job, reading)
         request = request_after(old, job.order, reading.inputs, reading.target, workspace)
+        if job.order.project:
+            whole = ProjectRequest(job.order, request, reading.target, workspace)
+            locked = old.names if old else None
+            held = [one for one in whole.additions if locked is None or one.is_among(locked)]
+            request = whole.with_additions(held)
         solution, _ = solve_or_refuse(request, reading.target, workspace)
         return _why(normalize(name), solution, reading.target)
 

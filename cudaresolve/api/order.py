@@ -10,7 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass, fields, replace
 from datetime import date, datetime, timedelta, timezone
 from os import PathLike, fspath
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from cudaresolve.errors import InputError
 from cudaresolve.index.settings import IndexOptions
@@ -23,14 +23,18 @@ from cudaresolve.resolve.request import Policy
 from cudaresolve.settings import Settings
 from cudaresolve.target.model import Target
 
+if TYPE_CHECKING:
+    from cudaresolve.project.project import Project
+
 RESOLUTIONS = ("compatible", "newest")
-_DEFAULT_FILES = ("requirements.txt", "environment.yml", "environment.yaml", "pyproject.toml")
 
 
 class Options(TypedDict, total=False):
     """The keywords that the jobs take. Each is the field of `Order` with the same name."""
 
     files: Iterable[str | PathLike[str]]
+    editables: Iterable[str | PathLike[str]]
+    scripts: Iterable[str | PathLike[str]]
     constraints: Iterable[str]
     overrides: Iterable[str]
     extras: Sequence[str]
@@ -57,6 +61,12 @@ class Order:
 
     requirements: Sequence[str] = ()
     files: Sequence[str] = ()
+    editables: Sequence[str] = ()
+    """The folders and repositories that are installed as with pip's -e."""
+    project: Project | None = None
+    """Where a whole project is meant: that one, whose own files are then in `files`."""
+    scripts: Sequence[str] = ()
+    """Those of the project's scripts whose imports count, though nothing else leads to them."""
     constraints: Sequence[str] = ()
     constraint_files: Sequence[str] = ()
     overrides: Sequence[str] = ()
@@ -96,24 +106,27 @@ class Order:
             given[name] = str(given[name]) if given.get(name) else None
         return cls(**given)
 
-    def with_default_file(self) -> Order:
-        """Where nothing is named, take the working folder's usual file."""
-        if self.files or self.requirements:
-            return self
-        names = _DEFAULT_FILES[::-1] if self.extras else _DEFAULT_FILES
-        return replace(self, files=(next(filter(os.path.exists, names), _DEFAULT_FILES[0]),))
-
     def for_uv(self, project: str) -> Order:
         """This order for a lock that goes into a uv `project`, which is also its usual input."""
         is_open = not (self.files or self.requirements) and os.path.isfile(project)
         is_project = os.path.basename(project) == "pyproject.toml"
         files = (project,) if is_open and is_project else self.files
+        if not (files or self.requirements):
+            files = ("pyproject.toml" if os.path.isfile("pyproject.toml") else "requirements.txt",)
         return replace(self, files=files, as_uv=True)
 
     @property
     def has_inputs(self) -> bool:
         """Whether it names anything to lock."""
-        return bool(self.files or self.requirements)
+        return bool(self.files or self.requirements or self.editables or self.project)
+
+    @property
+    def named(self) -> list[str]:
+        """Its inputs as a command would name them."""
+        if not self.project:
+            return [*self.files, *self.requirements]
+        folder = self.project.root.as_posix()
+        return [folder if folder.startswith((".", "/")) else f"./{folder}"]
 
     @property
     def is_for_conda(self) -> bool:
@@ -122,13 +135,23 @@ class Order:
 
     def read(self, settings: Settings, sections: Sequence[Section] | None = None) -> Inputs:
         """Read its files, or else these `sections` of them, under pip's configuration."""
+        files: list[str | Section] = list(self.files if sections is None else sections)
+        if self.editables:
+            files.append(Section("--editable", [(0, f"-e {path}") for path in self.editables]))
+        extras, default_groups = self.extras, not self.no_default_groups
+        if self.project:
+            conda = self.project.conda_as_wheels
+            files += conda.pip if conda else []
+            # Only the build of a setup.py can tell its extras, and that comes later.
+            extras = extras if any(name.endswith(".toml") for name in self.files) else ()
+            default_groups = False
         inputs = read_inputs(
-            self.files if sections is None else sections,
+            files,
             self.constraint_files,
             overrides=self.override_files,
-            extras=self.extras,
+            extras=extras,
             groups=self.groups,
-            default_groups=not self.no_default_groups,
+            default_groups=default_groups,
             as_uv=self.as_uv,
             pip=settings.pip(),
             fetch=fetcher(settings),
@@ -173,7 +196,7 @@ class Order:
     def command(self, target: Target, settings: Settings, *last: str) -> str:
         """The `lock` command that gives the same lock on any machine. It holds no credentials."""
         words = [word for flag in self.flags(settings) for word in flag]
-        named = shlex.join(map(without_credentials, [*self.files, *self.requirements]))
+        named = shlex.join(map(without_credentials, self.named))
         parts = ["cudaresolve lock", named, target.flags(), shlex.join([*words, *last])]
         return " ".join(filter(None, parts))
 
@@ -189,6 +212,8 @@ class Order:
             "mirror": [f"{name}={without_credentials(url)}" for name, url in settings.mirrors],
             "no-vendor-indexes": not settings.vendor_indexes,
             "third-party": settings.third_parties,
+            "editable": self.editables,
+            "script": self.scripts,
             "extra": self.extras,
             "group": self.groups,
             "no-default-groups": self.no_default_groups,

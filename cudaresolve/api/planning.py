@@ -31,13 +31,6 @@ from cudaresolve.target.model import Target
 from cudaresolve.workspace import Workspace
 
 
-class _Quiet(Progress):
-    """For a plan that is only an attempt. Its refusal is not shown, and so needs no hints."""
-
-    def refusing(self, error: CudaResolveError) -> None:
-        raise error
-
-
 class InstallPlanner:
     """Plans the install of some inputs into an environment. With `sync`, the rest is removed."""
 
@@ -66,7 +59,7 @@ class InstallPlanner:
         if not self._sync:
             self._limits = list(keeping.limits_broken(draft.lock, self.installed))
         if self._limits:
-            with self._quietly():
+            with self._workspace.quietly():
                 draft = self._draft(Lessons())
         locking.check_moved(self._reading.order, [draft])
         self._first = draft.lock
@@ -74,20 +67,12 @@ class InstallPlanner:
 
     def plan(self, lessons: Lessons, relax: bool = False) -> Plan:
         """The plan that heeds some lessons, and otherwise stays near the first one."""
-        with self._quietly():
+        with self._workspace.quietly():
             draft = self._draft(lessons, relax)
             assert self._first
             if _conda_files(draft.lock) != _conda_files(self._first):
                 raise IncompatibleError("that would take other conda packages")
             return self._around(draft, lessons)
-
-    @contextmanager
-    def _quietly(self) -> Iterator[None]:
-        progress, self._workspace.progress = self._workspace.progress, _Quiet()
-        try:
-            yield
-        finally:
-            self._workspace.progress = progress
 
     def _draft(self, lessons: Lessons, relax: bool = False) -> Draft:
         reading = self._reading

@@ -48,7 +48,7 @@ def request_after(
     request = make_request(order, inputs, target.host, workspace, old.versions)
     # No metadata names what an install found to be needed, so the next lock would lose it. Once
     # the user has dropped a requirement, it may no longer be needed, and has to be found again.
-    if not old.requested <= {line.name for line in request.requirements}:
+    if not (order.project or old.requested <= {line.name for line in request.requirements}):
         return request
     learned = [Line(Requirement(name), step, is_fixed=True) for name, step in old.learned.items()]
     return replace(request, requirements=(*request.requirements, *learned))

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import os
 import shutil
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cudaresolve.api.fitting import for_environment
 from cudaresolve.api.jobs import Job, Reading
+from cudaresolve.api.python_choice import choose_python, with_python
+from cudaresolve.target import machine
 from cudaresolve.api.targets import declarations
 from cudaresolve.audit.installed import receipt
 from cudaresolve.audit.installed.distributions import Listing, list_distributions
 from cudaresolve.audit.installed.environment import Environment, of_python
 from cudaresolve.errors import InputError
-from cudaresolve.installing import environments
+from cudaresolve.installing import environments, pythons
 from cudaresolve.installing.journal import Journal
 from cudaresolve.installing.trial import Trial
 from cudaresolve.progress import Progress
@@ -42,6 +46,12 @@ class Manner:
     """Whether all else in the environment is to be made to work too."""
     wheel_dir: str | None = None
     """A folder that gets a copy of each wheel that is built."""
+    entry: str | None = None
+    """For `run`: the script that is about to start, as `starting.entry_of` gives it, or empty."""
+    key: str | None = None
+    """What to remember this command by, so that it need not do its work again."""
+    named: Sequence[str] = ()
+    """The other files that the command has read, such as profiles."""
 
 
 class Site:
@@ -129,7 +139,7 @@ class Site:
         """Make those changes that are not a trial's."""
 
 
-def site_of_wheels(manner: Manner, progress: Progress) -> Site:
+def site_of_wheels(job: Job, manner: Manner, progress: Progress) -> Site:
     """The environment that the user names, or else the active one, or else the folder's own."""
     if manner.prefix:
         raise InputError("--prefix is for an environment.yml; name an interpreter with --python")
@@ -139,21 +149,48 @@ def site_of_wheels(manner: Manner, progress: Progress) -> Site:
         return Site(of_python(manner.python), progress)
     if manner.system:
         return Site(of_python(str(environments.base_python())), progress)
-    if python := environments.active() or environments.first_on_path():
+    if python := _in_use(job):
         return Site(of_python(str(python)), progress)
-    return _default(Path(environments.DEFAULT).absolute(), progress)
+    return _new(Path(environments.DEFAULT).absolute(), job, manner, progress)
 
 
-def _default(prefix: Path, progress: Progress) -> Site:
-    python = environments.python_in(prefix)
-    if python.exists():
-        return Site(of_python(str(python)), progress)
-    if prefix.exists() and (
-        not prefix.is_dir() or {p.name for p in prefix.iterdir()} - {receipt.FOLDER}
-    ):
+def _in_use(job: Job) -> Path | None:
+    on_path = environments.first_on_path()
+    # A project's old pins must not go where cudaresolve itself runs, just because that is on PATH.
+    if on_path and job.order.project and environments.is_our_own(on_path):
+        on_path = None
+    own = environments.python_in(Path(environments.DEFAULT).absolute())
+    return environments.active() or on_path or (own if own.exists() else None)
+
+
+def for_its_python(job: Job, progress: Progress) -> Job:
+    """A project's job for the Python that `install` would use, so that `lock` agrees with that."""
+    if not job.order.project or job.order.is_for_conda:
+        return job
+    if declarations(job.machines)[0].python_version:
+        return job
+    if python := _in_use(job):
+        return job if environments.active() else with_python(job, machine.python_version(python))
+    return with_python(job, choose_python(job, progress).version)
+
+
+def _new(prefix: Path, job: Job, manner: Manner, progress: Progress) -> Site:
+    """An environment that is still to be made, with the Python that suits the job."""
+    # One of ours whose Python has gone, as with a cache that was deleted, is made again.
+    if receipt.path_in(prefix).exists() and not manner.dry_run:
+        shutil.rmtree(prefix)
+    is_free = not prefix.exists() or (prefix.is_dir() and set(os.listdir(prefix)) <= {receipt.FOLDER})
+    if not (is_free or receipt.path_in(prefix).exists()):
         raise InputError(
             f"{prefix} is not a working virtual environment, so it is left as it is",
             hints=["delete it, or name another environment with --python"],
         )
-    source = of_python(str(environments.base_python()))
-    return Site(Environment(prefix, (), python, source.python_version), progress, source.python)
+    version, reason = choose_python(job, progress)
+    progress.tell(f"  {'Python':<10} {version}, {reason}" if job.order.project else f"Using Python {version}, {reason}")
+    source = pythons.find(version)
+    if not (source or manner.dry_run):
+        with Workspace(job.settings, progress=progress) as workspace:
+            source = pythons.fetch(version, workspace)
+    python = environments.python_in(prefix)
+    planned = Environment(prefix, (), python, source.python_version if source else version)
+    return Site(planned, progress, source.python if source else python)

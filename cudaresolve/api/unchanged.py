@@ -41,7 +41,7 @@ def seal_for(reading: Reading) -> Seal | None:
     if not place or place.format != "requirements":
         return None
     groups = (inputs.requirements, inputs.constraints, inputs.overrides, inputs.build_constraints)
-    if inputs.projects or inputs.spare:
+    if inputs.projects or inputs.spare or order.project:
         return None
     if any(line.requirement.url for lines in groups for line in lines):
         return None

@@ -9,6 +9,8 @@ from typing import Any
 
 from cudaresolve.api.jobs import Job
 from cudaresolve.api.order import Order
+from cudaresolve.api.projects import with_inputs
+from cudaresolve.cli.progress import TerminalProgress
 from cudaresolve.cli import named_targets, options, sources, targets
 from cudaresolve.cli.printing import say
 from cudaresolve.errors import InputError
@@ -16,15 +18,21 @@ from cudaresolve.inputs.kinds import is_input_file
 from cudaresolve.locks.destination import STDOUT, Destination, format_of
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
+def add_flags(parser: argparse.ArgumentParser, takes_inputs: bool = True) -> None:
     """Add the inputs, and the flags for the target, the sources, the policy and relocking."""
-    parser.add_argument(
-        "files",
-        nargs="*",
-        metavar="FILE|NAME",
-        help="requirements files, a pyproject.toml, a conda environment.yml, - for stdin, or"
-        " requirements as pip takes them (default: requirements.txt)",
-    )
+    if takes_inputs:
+        parser.add_argument(
+            "files",
+            nargs="*",
+            metavar="FOLDER|FILE|NAME",
+            help="a project's folder; or requirements files, a pyproject.toml, a conda"
+            " environment.yml, - for stdin, and requirements as pip takes them (default: what the"
+            " lock was made from, or else this folder)",
+        )
+        editable = "a folder or a repository to install as editable, as in pip; repeatable"
+        parser.add_argument("-e", "--editable", action="append", metavar="PATH", help=editable)
+    script = "a script of the project whose imports are needed too; repeatable"
+    parser.add_argument("--script", action="append", metavar="PATH", help=script)
     targets.add_flags(parser)
     sources.add_flags(parser)
     options.add(parser, "what may be locked", options.POLICY)
@@ -60,6 +68,8 @@ def order_of(args: argparse.Namespace, wanted: list[options.Option] = options.PO
     return Order(
         requirements=tuple(word for word in words if not is_input_file(word)),
         files=tuple(filter(is_input_file, words)),
+        editables=tuple(getattr(args, "editable", None) or ()),
+        scripts=tuple(map(os.path.relpath, getattr(args, "script", None) or ())),
         run_builds=getattr(args, "run_builds", False),
         upgrade=getattr(args, "upgrade", False),
         upgrade_packages=tuple(getattr(args, "upgrade_package", None) or ()),
@@ -82,10 +92,15 @@ def _job(given: argparse.Namespace, name: str | None = None, alone: bool = True)
     order = order_of(args)
     if destination.is_for_uv:
         order = order.for_uv(destination.filename)
-    order = order.with_default_file()
-    if order.is_for_conda:
-        order = _without_project_settings(order, args)
-    return Job(order, targets.declarations(args), destination, sources.settings(args), name)
+    job = Job(order, targets.declarations(args), destination, sources.settings(args), name)
+    command = getattr(args, "command", None)
+    if command == "check" or (getattr(args, "repair", False) and not order.has_inputs):
+        return job
+    entry = getattr(args, "entry", None) or ""
+    job = with_inputs(job, follows_lock=command in ("run", "why"), entry=entry)
+    if job.order.is_for_conda:
+        job = job._replace(order=_without_project_settings(job.order, args))
+    return job
 
 
 def _without_project_settings(order: Order, args: argparse.Namespace) -> Order:
@@ -123,26 +138,45 @@ def named_for_check(args: argparse.Namespace) -> list[Job]:
 
 def jobs(args: argparse.Namespace) -> list[Job]:
     """One for each named target that is chosen, or for all of them where nothing is declared."""
+    chosen = _chosen_targets(args)
+    if not chosen:
+        return [for_its_python(one_job(args))]
+    if len(chosen) > 1 and STDOUT in args.files:
+        raise InputError("stdin can be read for only one target")
+    made = [for_its_python(_job(args, name, alone=False)) for name in chosen]
+    _check_apart(made)
+    return made
+
+
+def for_its_python(job: Job) -> Job:
+    """A project is locked for the Python that `install` would give it."""
+    if not job.order.project:
+        return job
+    from cudaresolve.api import sites
+
+    return sites.for_its_python(job, TerminalProgress())
+
+
+def _chosen_targets(args: argparse.Namespace) -> list[str]:
+    """The named targets that each get a lock of their own. Empty where there is just one lock."""
     words, known = _declared(args), named_targets.names()
     if args.all_targets and (args.gpu or args.target):
         raise InputError("--all-targets cannot be combined with --gpu or --target")
     if args.all_targets and not known:
         raise InputError("pyproject.toml has no [tool.cudaresolve.targets.NAME] table")
-    if args.all_targets or (words is None and known):
-        chosen = known
-    else:
-        found = [named_targets.find(word) for word in words or ()]
-        chosen = list(dict.fromkeys(filter(None, found))) if all(found) else []
-    if len(chosen) < 2 and (words or not chosen) and not args.all_targets:
-        return [one_job(args)]
-    if len(chosen) > 1 and STDOUT in args.files:
-        raise InputError("stdin can be read for only one target")
-    made = [_job(args, name, alone=False) for name in chosen]
+    if args.all_targets or words is None:
+        return known
+    found = [named_targets.find(word) for word in words]
+    chosen = list(dict.fromkeys(filter(None, found)))
+    return chosen if all(found) and len(chosen) > 1 else []
+
+
+def _check_apart(made: list[Job]) -> None:
     writers: dict[str, Job] = {}
     for job in made:
         if job.is_for_uv or not job.destination:
             continue
         path = job.destination.settled().path or ""
-        if (other := writers.setdefault(os.path.realpath(path), job)) is not job:
+        other = writers.setdefault(os.path.realpath(path), job)
+        if other is not job:
             raise InputError(f"the targets {other.name} and {job.name} both write {path}")
-    return made

@@ -18,18 +18,22 @@ class ImportMemory:
         self.files: set[str] = set()
         """Those that the imports have loaded."""
 
-    def has_imported(self, name: str, case: Examination) -> bool:
-        """Whether a project has imported beside the very packages that it would meet now."""
+    def has_imported(self, name: str, case: Examination, stamp: str = "") -> bool:
+        """Whether a project has imported beside the very packages that it would meet now.
+
+        For the user's own code, `stamp` stands for the imports that it holds.
+        """
         if name not in self.entries:
             return False
         digest, *looked_for = self.entries[name]
-        return digest == _digest(name, looked_for, case)
+        return digest == stamp + _digest(name, looked_for, case)
 
-    def note(self, imports: Imports, case: Examination) -> None:
+    def note(self, imports: Imports, case: Examination, stamps: Mapping[str, str]) -> None:
         """Take in the imports that have just worked."""
         for name in imports.imported:
             outcome = imports.outcomes[name]
-            self.entries[name] = [_digest(name, outcome.looked_for, case), *outcome.looked_for]
+            digest = stamps.get(name, "") + _digest(name, outcome.looked_for, case)
+            self.entries[name] = [digest, *outcome.looked_for]
             self.files.update(outcome.files)
 
 

@@ -102,7 +102,7 @@ class Installer:
         flags += [flag for flag, is_on in switches.items() if is_on and flag not in words]
         place = ["--python", environment.python, "--prefix", prefix]
         words = [word for word in words if word not in _NOT_IN_UV]
-        return [_uv(), "pip", "install", *place, *flags, *words]
+        return [find_uv(), "pip", "install", *place, *flags, *words]
 
 
 class _Output(io.BytesIO):
@@ -154,7 +154,8 @@ def make_installer(
     return Installer(wanted or "uv", trial, workspace, variables, logins)
 
 
-def _uv() -> str:
+def find_uv() -> str:
+    """The path of uv, which is installed with this tool."""
     from uv import find_uv_bin
 
     try:

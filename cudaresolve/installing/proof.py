@@ -14,10 +14,13 @@ from cudaresolve.compat.report import Status
 from cudaresolve.errors import CudaResolveError
 from cudaresolve.installing import leftovers, mending, refusals
 from cudaresolve.installing.import_memory import ImportMemory
+from cudaresolve.installing.own_code import OwnCode
 from cudaresolve.installing.plan import Lessons, Plan, Planner
 from cudaresolve.installing.sources import UnbuildableError
 from cudaresolve.installing.staging import Stage
 from cudaresolve.installing.trial import Trial
+from cudaresolve.project.project import ITSELF
+from cudaresolve.audit.installed.examination import Examination
 from cudaresolve.resolve.request import Line
 from cudaresolve.resolve.result import Lock
 from cudaresolve.workspace import Workspace
@@ -36,8 +39,10 @@ class Prover:
     """Tries the plans of one install. With `repair`, the whole environment has to work."""
 
     def __init__(
-        self, planner: Planner, stage: Stage, trial: Trial, workspace: Workspace, repair: bool
+        self, planner: Planner, stage: Stage, own: OwnCode, memory: ImportMemory, repair: bool
     ):
+        trial, workspace = stage.trial, stage.workspace
+        self._own = own
         self._planner = planner
         self._stage = stage
         self._trial = trial
@@ -45,7 +50,7 @@ class Prover:
         self._progress = workspace.progress
         self._repair = repair
         self._launched = receipt.load(trial.home.root).launched
-        self.memory = ImportMemory()
+        self._memory = memory
         self._imported_before: dict[str, bool] = {}
 
     def prove(self, plan: Plan, run_code: bool) -> Proof:
@@ -121,6 +126,9 @@ class Prover:
         for relax in (False, True):
             with suppress(CudaResolveError):
                 other = self._planner.plan(lessons, relax)
+                if error.name in plan.wheels and ITSELF in plan.wheels[error.name].via:
+                    self._progress.warn(f"{error.message}, so it is left out: {error.details[0]}")
+                    return other
                 # Leaving the project out would force an old release of the package that needs it.
                 if error.name not in other.wheels or not other.wheels[error.name].files[0].is_wheel:
                     continue
@@ -155,14 +163,7 @@ class Prover:
             touched = self._changed() & self._trial.original.keys()
             others = [name for name in others if name not in proof.plan.draft.lock]
             others = [name for name in others if _relies_on(name, touched, proof.judgement)]
-        python = self._trial.environment.python
-        assert python
-        projects = [*asked, *others]
-        known = [name for name in projects if self.memory.has_imported(name, case)]
-        unknown = [name for name in projects if name not in known]
-        imports = try_imports(python, unknown, case.distributions, self._progress)
-        self.memory.note(imports, case)
-        imports.imported += known
+        imports = self._try([*asked, *others], case)
 
         failing = [failure.project for failure in imports.failures if failure.project in others]
         never_did = () if self._repair else set(failing) - self._importing_at_home(failing)
@@ -172,6 +173,26 @@ class Prover:
             if failure.project not in never_did
         ]
         return replace(proof, imports=replace(imports, failures=failures))
+
+    def _try(self, projects: Sequence[str], case: Examination) -> Imports:
+        """Import some projects and the user's own code, apart from what is known to work."""
+        own, memory, python = self._own, self._memory, self._trial.environment.python
+        assert python
+        names = [*projects, *own.trials]
+        known = [name for name in names if memory.has_imported(name, case, own.stamps.get(name, ""))]
+        unknown = [name for name in projects if name not in known]
+        trials = {name: trial for name, trial in own.trials.items() if name not in known}
+        imports = try_imports(python, unknown, case.distributions, self._progress, trials)
+        memory.note(imports, case, own.stamps)
+        imports.imported += known
+        failing = {failure.project for failure in imports.failures}
+        imports.failures = [
+            failure
+            for failure in imports.failures
+            if failure.project not in trials
+            or own.is_about_packages(failure, case.distributions, failing - trials.keys())
+        ]
+        return imports
 
     def _importing_at_home(self, names: Collection[str]) -> set[str]:
         home, known = self._trial.home, self._imported_before
@@ -186,12 +207,13 @@ class Prover:
         original = self._trial.original
         damaged, to_mend = set(), set()
         for failure in proof.imports.failures:
-            suspects = proof.judgement.examination.graph.closure([failure.project])
+            case = proof.judgement.examination
+            suspects = case.graph.closure({failure.project} & case.distributions.keys())
             suspects.update(filter(None, [failure.importer, failure.provider]))
             for name in (suspects & original.keys()) - self._changed():
                 if original[name].has_lost_code:
                     damaged.add(name)
-            if self._repair and failure.project not in lock:
+            if self._repair and failure.project in original and failure.project not in lock:
                 to_mend.add(failure.project)
         to_mend.update(name for name in damaged if name not in lock)
         return replace(
@@ -214,6 +236,10 @@ class Prover:
 
     def _must_import(self, name: str, proof: Proof) -> bool:
         """The user's own pins may break another package, as they may under pip. That is said."""
+        if self._own.code:
+            # What counts of a project is that its code starts, and not each requirement for itself.
+            failed = [failure.project for failure in proof.imports.failures]
+            return name in self._own.must_work([one for one in failed if one in self._own.trials])
         if name in _asked_for(proof.plan.draft.lock):
             return True
         if not self._repair:

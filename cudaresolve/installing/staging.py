@@ -28,8 +28,8 @@ class Stage:
 
     def __init__(self, installer: Installer, wheel_dir: Path | None):
         self._installer = installer
-        self._trial = installer.trial
-        self._workspace = installer.workspace
+        self.trial = installer.trial
+        self.workspace = installer.workspace
         self._wheel_dir = wheel_dir
         self._pins: dict[str, Pin] = {}
         """Those that have been installed into the trial."""
@@ -42,12 +42,12 @@ class Stage:
         """Make the trial hold a plan."""
         self.plan = None
         lock = plan.wheels
-        scratch = Path(tempfile.mkdtemp(dir=self._trial.folder))
-        environment, installer = self._trial.environment, self._installer
+        scratch = Path(tempfile.mkdtemp(dir=self.trial.folder))
+        environment, installer = self.trial.environment, self._installer
         builder = Builder(
-            lock, environment, installer, self._workspace, scratch, self._wheel_dir, plan.policy
+            lock, environment, installer, self.workspace, scratch, self._wheel_dir, plan.policy
         )
-        compiler = RunTimeCompiler(lock, environment, self._workspace)
+        compiler = RunTimeCompiler(lock, environment, self.workspace)
         on_gpu = [
             str(p.package) for p in lock.pins if p.evidence or p.to_build or p.package.compiles
         ]
@@ -59,13 +59,13 @@ class Stage:
         self._put(plan, scratch)
         if has_to_compile:
             self.built = builder.build_all()
-            compiler.connect(installer, scratch, self._trial.final_folders)
+            compiler.connect(installer, scratch, self.trial.final_folders)
             self._compiled_beside = on_gpu
         self.plan = plan
 
     def _put(self, plan: Plan, scratch: Path) -> None:
         """Install the pins that need no CUDA toolkit, and take out what has to go."""
-        trial = self._trial
+        trial = self.trial
         pins = [pin for pin in plan.wheels.pins if not pin.to_build]
         at_home = self._at_home(pins, plan)
         staged = {pin.name for pin in pins if self._is_staged(pin)} - at_home
@@ -92,7 +92,7 @@ class Stage:
 
     def _at_home(self, pins: Sequence[Pin], plan: Plan) -> frozenset[str]:
         """The pins for which the user's own copies will do."""
-        original = self._trial.original
+        original = self.trial.original
         # Two projects that share a library have overwritten each other, so neither is whole.
         mixed = {path for name in plan.remove for path in _libraries(original[name])}
 
@@ -100,7 +100,7 @@ class Stage:
             copy = original[pin.name]
             if pin.name in plan.reinstall or _libraries(copy) & mixed:
                 return False
-            return leftovers.is_installed(pin, copy, self._workspace)
+            return leftovers.is_installed(pin, copy, self.workspace)
 
         there = [pin for pin in pins if pin.name in original]
         answers = in_parallel(will_do, there, _READERS)
@@ -108,7 +108,7 @@ class Stage:
 
     def _overwritten(self, lock: Lock) -> list[str]:
         """The user's packages outside the lock that a new one takes a library from."""
-        trial = self._trial
+        trial = self.trial
         new = {path for one in trial.staged.values() for path in _libraries(one)}
         others = (one for name, one in trial.original.items() if name not in lock)
         return [
@@ -123,7 +123,7 @@ class Stage:
         A source that does not build does not stop the rest, as the next plan will want them too.
         """
         wheels = [pin for pin in pins if pin.files[0].is_wheel]
-        downloads = {pin.name: self._workspace.catalog.downloaded(pin.files[0]) for pin in wheels}
+        downloads = {pin.name: self.workspace.catalog.downloaded(pin.files[0]) for pin in wheels}
         at_hand = [pin for pin in wheels if downloads[pin.name] and not pin.by_url]
         to_download = [pin for pin in wheels if pin not in at_hand]
         started: list[Future[Path]] = []
@@ -153,7 +153,7 @@ class Stage:
         if len(pins) > 1:
             what += f" and {counted(len(pins) - 1, 'other package')}"
         size = sum(pin.files[0].size or 0 for pin in pins)
-        with self._workspace.progress.doing(f"installing {what}, {megabytes(size)}"):
+        with self.workspace.progress.doing(f"installing {what}, {megabytes(size)}"):
             return self._installer.fetch(arguments, what)
 
     def _source(self, pin: Pin, plan: Plan, scratch: Path) -> Path:
@@ -161,7 +161,7 @@ class Stage:
         if file.sha256 and not file.filename.endswith(_UV_READS):
             installer = installer.with_pip()
         arguments = sources.arguments_for([pin], plan.wheels, scratch / f"source-{pin.name}.txt")
-        return sources.build(pin, arguments, installer, plan.policy, self._workspace)
+        return sources.build(pin, arguments, installer, plan.policy, self.workspace)
 
 
 def _libraries(one: Distribution) -> frozenset[str]:

@@ -66,13 +66,21 @@ class Direct:
 
     def requirements_of(self, project: Line) -> list[Line]:
         """What a folder requires, without the project itself."""
+        metadata = self.metadata_of(project)
+        return self.requirements_in(metadata, project.file, project.requirement.extras)
+
+    def metadata_of(self, project: Line) -> Metadata:
+        """What a folder says of itself."""
         with _placed(project):
-            metadata = self._metadata(self._file(project), project.name)
-        extras = set(map(normalize, project.requirement.extras))
+            return self._metadata(self._file(project), project.name)
+
+    def requirements_in(self, metadata: Metadata, file: str, chosen: Iterable[str]) -> list[Line]:
+        """What a project requires with some extras, as lines of its `file`."""
+        extras = set(map(normalize, chosen))
         if unknown := extras - set(map(normalize, metadata.extras)):
             details = [f"it has: {', '.join(metadata.extras) or 'none'}"]
-            raise InputError(f"{project.file} has no extra {min(unknown)!r}", details=details)
-        return [Line(found, project.file) for found in self._required(metadata, extras)]
+            raise InputError(f"{file} has no extra {min(unknown)!r}", details=details)
+        return [Line(found, file) for found in self._required(metadata, extras)]
 
     def follow(self, lines: Iterable[Line]) -> None:
         """Admit the URLs that such a project itself requires: the user has chosen to trust it."""

@@ -83,11 +83,11 @@ def prepares_imports(statement: ast.stmt) -> bool:
     return isinstance(statement, (ast.Import, ast.ImportFrom))
 
 
-def import_as_script(path: str) -> None:
+def import_as_script(path: str, package: str) -> None:
     """Run the imports at the top of a script, and none of its work."""
     with open(path, "rb") as file:
         tree = ast.parse(file.read(), path)
-    scope = {"__file__": path, "__name__": "__imports__"}
+    scope = {"__file__": path, "__name__": "__imports__", "__package__": package}
     for statement in list(filter(prepares_imports, tree.body)):
         tree.body = [statement]
         try:
@@ -110,7 +110,7 @@ def carry_out(path: str, watcher: Watcher) -> None:
         for statement in trial["first_uses"]:
             try_first_use(statement, trial["modules"][0])
         if trial["script"]:
-            import_as_script(trial["script"])
+            import_as_script(trial["script"], trial["package"])
     except BaseException as error:
         failure = describe(error)
     if os.getpid() != own_process:

@@ -31,6 +31,8 @@ class ImportTrial(NamedTuple):
     """Statements that make a lazy package load its parts."""
     script: str | None = None
     """A file whose imports are run, without the rest of it."""
+    package: str = ""
+    """The package that the script lies in, for its relative imports."""
     folder: str | None = None
     """The working folder. By default it is an empty one, where no checkout can hide a package."""
     paths: Sequence[str] = ()

@@ -1,0 +1,156 @@
+"""Which Python a new environment gets. Changing the Python is cheaper than changing a pin."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date
+from functools import partial
+from typing import NamedTuple
+
+from cudaresolve.api import lock
+from cudaresolve.api.jobs import Job, Reading, read
+from cudaresolve.api.project_lock import ProjectRequest
+from cudaresolve.api.projects import recorded_python
+from cudaresolve.api.requesting import make_request
+from cudaresolve.api.targets import declarations
+from cudaresolve.dependencies import applies
+from cudaresolve.errors import CudaResolveError, IncompatibleError
+from cudaresolve.inputs.project_python import ProjectPython
+from cudaresolve.net.workers import in_parallel
+from cudaresolve.progress import Progress
+from cudaresolve.resolve import dates
+from cudaresolve.resolve.request import Line, Policy, Request
+from cudaresolve.resolve.result import Lock
+from cudaresolve.resolve.selection import select
+from cudaresolve.target import machine
+from cudaresolve.target.host import Host
+from cudaresolve.workspace import Workspace
+
+_OLDEST = 8
+"""uv installs for no older minor version, and no torch with today's kernels exists for one."""
+_MOST_TRIED = 4
+_RELEASES_READ = 25
+
+
+class Choice(NamedTuple):
+    """A version of Python, and why it is that one."""
+
+    version: str
+    reason: str
+
+
+def with_python(job: Job, version: str) -> Job:
+    """A job for one version of Python."""
+    machines = [replace(one, python_version=version) for one in declarations(job.machines)]
+    return job._replace(machines=machines)
+
+
+def choose_python(job: Job, progress: Progress) -> Choice:
+    """The Python that is stated, or else the newest on which the pins install as written."""
+    if declared := declarations(job.machines)[0].python_version:
+        return Choice(declared, "as --python-version says")
+    if recorded := recorded_python(job):
+        return Choice(recorded, "as the lock has it")
+    reading = read(job._replace(destination=None))
+    with lock.open_workspace(reading, progress) as workspace:
+        candidates = _candidates(reading, workspace)
+        if len(candidates) == 1:
+            return candidates[0]
+        with progress.doing("choosing a Python"), workspace.quietly():
+            return _first_that_locks(candidates[:_MOST_TRIED], reading, workspace)
+
+
+def _candidates(reading: Reading, workspace: Workspace) -> list[Choice]:
+    """The Pythons that the project allows, the likeliest first."""
+    order, host, project = replace(reading.order, run_builds=True), reading.target.host, reading.order.project
+    request = make_request(order, reading.inputs, host, workspace)
+    allowed, stated = reading.inputs.python, None
+    if project:
+        whole = ProjectRequest(order, request, reading.target, workspace)
+        request = whole.with_additions([one for one in whole.additions if one.kind != "extra"])
+        if not allowed.ranges and project.metadata and project.metadata.requires_python:
+            allowed = ProjectPython((project.metadata.requires_python,))
+        stated = project.python and Choice(project.python[0], f"as {project.python[1]} says")
+    elif pinned := allowed.pinned():
+        stated = Choice(pinned, "as .python-version says")
+    else:
+        usual = machine.python_version(machine.active_python())
+        stated = Choice(".".join(usual.split(".")[:2]), "the one on PATH")
+
+    minors = [minor for minor in allowed.minors() if minor in dates.pythons() and minor >= _OLDEST]
+    ranked = _ranked(minors, request, host, workspace)
+    found = [Choice(f"3.{minor}", "the newest of the code's time on which its pins install") for minor in ranked]
+    if stated and int(stated.version.split(".")[1].rstrip("t")) in minors:
+        others = [choice for choice in found if choice.version != stated.version]
+        reason = f"as the pins do not install on {stated.version}"
+        return [stated, *(choice._replace(reason=reason) for choice in others)]
+    return found or [Choice(host.python_label, "the only one that the project allows")]
+
+
+def _ranked(minors: Sequence[int], request: Request, host: Host, workspace: Workspace) -> list[int]:
+    """By how many lines lack a wheel, going by the listings alone, and then by their time."""
+    hosts = {minor: replace(host, python=(3, minor)) for minor in minors}
+    lines = [line for line in (*request.requirements, *request.wishes) if not line.requirement.url]
+    look = partial(_without_a_wheel, hosts=hosts, policy=request.policy, workspace=workspace)
+    lacking = in_parallel(look, lines, 16)
+    today = min((request.policy.exclude_newer or "9")[:10], date.today().isoformat())
+    day = request.policy.as_of or (request.written_on.day if request.written_on else today)
+
+    def badness(minor: int) -> tuple[int, bool, int]:
+        is_too_new = dates.caught_up_with(hosts[minor]) > min(day, today)
+        return sum(minor in one for one in lacking), is_too_new, minor if is_too_new else -minor
+
+    return sorted(minors, key=badness)
+
+
+def _without_a_wheel(
+    line: Line, hosts: dict[int, Host], policy: Policy, workspace: Workspace
+) -> set[int]:
+    requirement = line.requirement
+    lacking = {minor for minor, host in hosts.items() if applies(requirement.marker, host.markers)}
+    with suppress(CudaResolveError):
+        releases = workspace.repository.releases(line.name)
+        admitted = [r for r in releases if r.version in requirement.specifier]
+        for release in admitted[:_RELEASES_READ]:
+            for minor in list(lacking):
+                if any(file.is_wheel for file in select(release, policy, hosts[minor]).files):
+                    lacking.remove(minor)
+    return lacking
+
+
+def _first_that_locks(candidates: Sequence[Choice], reading: Reading, workspace: Workspace) -> Choice:
+    """Where none does as written, --relax takes the one on which the fewest pins move."""
+    for relax in dict.fromkeys([False, reading.order.relax]):
+        costs = {}
+        for choice in candidates:
+            made = _lock_on(choice, reading, relax, workspace)
+            if not made:
+                continue
+            costs[choice] = _cost(made, workspace)
+            is_stated = choice is candidates[0] and "newest" not in choice.reason
+            if not relax and (is_stated or not any(costs[choice])):
+                return choice
+        if costs:
+            return min(costs, key=costs.__getitem__)
+    return candidates[0]
+
+
+def _lock_on(choice: Choice, reading: Reading, relax: bool, workspace: Workspace) -> Lock | None:
+    numbers = tuple(int(part) for part in choice.version.rstrip("t").split("."))
+    target = replace(reading.target, host=replace(reading.target.host, python=numbers))
+    trial = replace(reading, target=target, order=replace(reading.order, relax=relax))
+    with suppress(CudaResolveError):
+        return lock.draft(trial, workspace).lock
+    return None
+
+
+def _cost(made: Lock, workspace: Workspace) -> tuple[int, int]:
+    """How many pins have moved, and how many would be compiled only for want of this Python."""
+    compiled = 0
+    for pin in made.pins:
+        if not (pin.files[0].is_wheel or pin.by_url):
+            own = (r for r in workspace.repository.releases(pin.name) if r.version == pin.version)
+            compiled += any(select(r, Policy(), made.target.host).wheels_for_others for r in own)
+    return len(made.relaxed), compiled

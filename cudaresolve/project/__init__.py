@@ -1,0 +1,1 @@
+"""What a whole repository needs: from its files, its instructions, its imports and its date."""
