@@ -1,4 +1,4 @@
-"""The one place that starts another program."""
+"""The one place that starts another program and waits for it."""
 
 from __future__ import annotations
 

@@ -18,7 +18,16 @@ if TYPE_CHECKING:
     from typing import Any
 
 FILE = os.path.join(".cudaresolve", "proved.json")
-_VARIABLES = ("CUDARESOLVE_", "PIP_", "UV_", "CUDA_", "LD_", "PYTHON", "VIRTUAL_ENV", "CONDA_PREFIX")
+_VARIABLES = (
+    "CUDARESOLVE_",
+    "PIP_",
+    "UV_",
+    "CUDA_",
+    "LD_",
+    "PYTHON",
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+)
 _DRIVER = ("/proc/driver/nvidia/version", "/proc/driver/nvidia/gpus")
 _DRIVER_LIBRARIES = ("/usr/lib/wsl/lib/libcuda.so.1", r"C:\Windows\System32\nvcuda.dll")
 _DESCRIBING = ("requirement", "env", "conda", "setup.", "pyproject", "readme", "dockerfile")
@@ -51,7 +60,9 @@ def recall(key: str, roots: Iterable[str]) -> dict[str, Any] | None:
     return None
 
 
-def snapshot(paths: Iterable[object], folders: Iterable[object] = (), sites: Iterable[object] = ()) -> dict[str, Any]:
+def snapshot(
+    paths: Iterable[object], folders: Iterable[object] = (), sites: Iterable[object] = ()
+) -> dict[str, Any]:
     """The state of some files, of a project's `folders`, and of the packages in some `sites`."""
     files, described, listed = (sorted(set(map(str, group))) for group in (paths, folders, sites))
     state = {"files": files, "folders": described, "sites": listed}

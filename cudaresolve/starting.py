@@ -64,4 +64,4 @@ def become(words: Sequence[str], variables: dict[str, str]) -> int:
     # Python ignores these for its own sake, and a program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execvpe(words[0], list(words), variables)
+    return os.execvpe(words[0], list(words), variables)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -16,8 +18,6 @@ from cudaresolve.index.vendors.network import RoutingClient
 from cudaresolve.index.vendors.registry import Vendors
 from cudaresolve.net.budget import Budget
 from cudaresolve.progress import Attempting, Progress
-from collections.abc import Iterator
-from contextlib import contextmanager
 from cudaresolve.settings import Settings
 
 if TYPE_CHECKING:

@@ -37,7 +37,6 @@ from cudaresolve.locks.existing_lock import PINS
 from cudaresolve.names import normalize
 from cudaresolve.resolve.request import Line, Request
 from cudaresolve.resolve.result import Lock
-from cudaresolve.target.model import Target
 from cudaresolve.workspace import Workspace
 
 _EARLIER = "the earlier pins"

@@ -12,14 +12,11 @@ from typing import TYPE_CHECKING
 
 from cudaresolve import files
 from cudaresolve.api import remembering
-from cudaresolve.api.projects import with_inputs
-from cudaresolve.installing.own_code import OwnCode, own_code
-from cudaresolve.project.code import Code
-from cudaresolve.text import one_line
 from cudaresolve.api.jobs import Job, Reading, other_inputs, read
 from cudaresolve.api.lock import open_workspace
 from cudaresolve.api.order import Options, Order
 from cudaresolve.api.planning import InstallPlanner
+from cudaresolve.api.projects import with_inputs
 from cudaresolve.api.sites import Manner, Site, site_of_wheels
 from cudaresolve.api.targets import Machines
 from cudaresolve.audit.installed import judgement, receipt
@@ -30,6 +27,7 @@ from cudaresolve.installing import keeping
 from cudaresolve.installing.builds import Built
 from cudaresolve.installing.installer import make_installer
 from cudaresolve.installing.journal import one_change
+from cudaresolve.installing.own_code import OwnCode, own_code
 from cudaresolve.installing.plan import Plan
 from cudaresolve.installing.proof import Proof, Prover
 from cudaresolve.installing.staging import Stage
@@ -37,8 +35,10 @@ from cudaresolve.installing.trial import Trial
 from cudaresolve.locks.destination import DEFAULTS, STDOUT, Destination, Output
 from cudaresolve.locks.draft import Draft, is_written
 from cudaresolve.progress import Progress
+from cudaresolve.project.code import Code
 from cudaresolve.resolve.result import Lock
 from cudaresolve.settings import Settings
+from cudaresolve.text import one_line
 from cudaresolve.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -117,7 +117,10 @@ def install(
 
 
 def install_job(
-    job: Job, manner: Manner, progress: Progress, on_planned: Callable[[Draft], None] | None = None
+    job: Job,
+    manner: Manner,
+    progress: Progress,
+    on_planned: Callable[[InstallResult], None] | None = None,
 ) -> InstallResult:
     """The job `install`. `on_planned` hears of the first lock, before anything is downloaded."""
     with ExitStack() as stack:
@@ -131,7 +134,7 @@ def install_job(
         if manner.dry_run and not manner.repair:
             return _result(plan, site)
         if on_planned and reading.order.has_inputs:
-            on_planned(plan.draft)
+            on_planned(_result(plan, site))
 
         trial = site.begin_trial(plan.draft.lock, reading, workspace)
         if not trial:  # A conda environment without Python has nothing to import.

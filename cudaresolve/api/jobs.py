@@ -91,7 +91,11 @@ def _read_conda(job: Job) -> Reading:
     environment = read_environment(order.files)
     inputs = order.read(job.settings, environment.pip)
     inputs.files.update(map(os.path.realpath, order.files))
-    if order.project and order.project.code.files and (not destination or destination.path != STDOUT):
+    if (
+        order.project
+        and order.project.code.files
+        and (not destination or destination.path != STDOUT)
+    ):
         environment = environment.with_pip_section()
     if not environment.pip:
         inputs.warnings += _idle_flags(order)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -20,11 +19,10 @@ from cudaresolve.audit.installed.environment import Environment
 from cudaresolve.audit.installed.examination import Examination, examine
 from cudaresolve.audit.installed.receipt import Waivers
 from cudaresolve.audit.installed.remedy import Remedy, remedy
-from cudaresolve.errors import CudaResolveError, IncompatibleError
+from cudaresolve.errors import IncompatibleError
 from cudaresolve.installing import keeping
 from cudaresolve.installing.plan import Lessons, Plan
 from cudaresolve.locks.draft import Draft
-from cudaresolve.progress import Progress
 from cudaresolve.resolve.request import Line, Request
 from cudaresolve.resolve.result import Lock
 from cudaresolve.target.model import Target

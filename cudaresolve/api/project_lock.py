@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
@@ -20,9 +19,8 @@ from cudaresolve.index.files import File
 from cudaresolve.names import normalize
 from cudaresolve.project import additions
 from cudaresolve.project.additions import Addition
-from cudaresolve.project.project import ITSELF, Project
+from cudaresolve.project.project import ITSELF
 from cudaresolve.resolve.direct import Direct
-from cudaresolve.resolve.locking import make_lock
 from cudaresolve.resolve.request import Line, Request
 from cudaresolve.resolve.result import Lock, Pin
 from cudaresolve.target.model import Target
@@ -49,7 +47,9 @@ class ProjectRequest:
         if project.is_package:
             self._add_itself()
         own = [line for line in self.request.requirements if not line.is_fixed]
-        self.additions = additions.additions(project, own + self._from_conda(), self._extras, target)
+        self.additions = additions.additions(
+            project, own + self._from_conda(), self._extras, target
+        )
         if not project.is_described:
             project.is_described = True
             workspace.progress.tell(f"{project.root.resolve().name} needs:")
@@ -115,7 +115,7 @@ class ProjectRequest:
         lines = [one for one in request.requirements if one.name != name]
         if line.file not in self._order.files:
             lines += self._direct.settle(required)
-        if self._workspace.catalog.source_info(name, self._file).cuda:
+        if self._workspace.catalog.source_info(name, self._file).has_cuda_source:
             lines += self._direct.settle([line])
         elif name not in request.policy.only_binary or name in request.direct:
             self._own = self._own_pin(name)

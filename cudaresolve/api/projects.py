@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +14,7 @@ from cudaresolve.api.targets import ANY_PYTHON, declarations, target_of
 from cudaresolve.errors import InputError
 from cudaresolve.files import read_text
 from cudaresolve.inputs.kinds import is_input_file
-from cudaresolve.locks.destination import STDOUT
+from cudaresolve.locks.destination import DEFAULTS, STDOUT
 from cudaresolve.locks.header import Recorded
 from cudaresolve.target.declare import Declaration
 
@@ -50,6 +51,22 @@ def with_inputs(job: Job, follows_lock: bool = False, entry: str = "") -> Job:
         return job
     earlier = recorded.values("script") if recorded and recorded.has_inputs([folder]) else []
     return _for_folder(job, folder, [*earlier, *job.order.scripts], entry)
+
+
+def for_the_locks_target(job: Job) -> Job:
+    """A job for the machine that its lock was made for, apart from what it declares itself."""
+    recorded = _recorded(job)
+    if not recorded:
+        return job
+    machines = [one.over(recorded.declaration()) for one in declarations(job.machines)]
+    return job._replace(machines=machines)
+
+
+def usual_lock() -> str:
+    """The lock that a folder has: that of wheels, or else its one conda lock."""
+    of_conda = glob.glob("conda-*.lock")
+    is_of_conda = len(of_conda) == 1 and not os.path.exists(DEFAULTS["requirements"])
+    return of_conda[0] if is_of_conda else DEFAULTS["requirements"]
 
 
 def recorded_python(job: Job) -> str | None:
@@ -141,7 +158,9 @@ def _for_folder(job: Job, folder: str, scripts: Sequence[str], entry: str) -> Jo
     project = Project(root, target, scripts, entry)
     order = replace(job.order, requirements=(), files=tuple(project.files))
     if entry or not project.is_just_files:
-        return job._replace(order=replace(order, project=project, scripts=project.scripts_to_record))
+        return job._replace(
+            order=replace(order, project=project, scripts=project.scripts_to_record)
+        )
     if not (order.files or order.groups):
         raise InputError(
             f"found no requirements.txt, pyproject.toml or Python code in {project.root.resolve()}",

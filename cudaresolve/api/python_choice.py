@@ -16,7 +16,7 @@ from cudaresolve.api.projects import recorded_python
 from cudaresolve.api.requesting import make_request
 from cudaresolve.api.targets import declarations
 from cudaresolve.dependencies import applies
-from cudaresolve.errors import CudaResolveError, IncompatibleError
+from cudaresolve.errors import CudaResolveError
 from cudaresolve.inputs.project_python import ProjectPython
 from cudaresolve.net.workers import in_parallel
 from cudaresolve.progress import Progress
@@ -64,7 +64,11 @@ def choose_python(job: Job, progress: Progress) -> Choice:
 
 def _candidates(reading: Reading, workspace: Workspace) -> list[Choice]:
     """The Pythons that the project allows, the likeliest first."""
-    order, host, project = replace(reading.order, run_builds=True), reading.target.host, reading.order.project
+    order, host, project = (
+        replace(reading.order, run_builds=True),
+        reading.target.host,
+        reading.order.project,
+    )
     request = make_request(order, reading.inputs, host, workspace)
     allowed, stated = reading.inputs.python, None
     if project:
@@ -81,7 +85,10 @@ def _candidates(reading: Reading, workspace: Workspace) -> list[Choice]:
 
     minors = [minor for minor in allowed.minors() if minor in dates.pythons() and minor >= _OLDEST]
     ranked = _ranked(minors, request, host, workspace)
-    found = [Choice(f"3.{minor}", "the newest of the code's time on which its pins install") for minor in ranked]
+    found = [
+        Choice(f"3.{minor}", "the newest of the code's time on which its pins install")
+        for minor in ranked
+    ]
     if stated and int(stated.version.split(".")[1].rstrip("t")) in minors:
         others = [choice for choice in found if choice.version != stated.version]
         reason = f"as the pins do not install on {stated.version}"
@@ -120,7 +127,9 @@ def _without_a_wheel(
     return lacking
 
 
-def _first_that_locks(candidates: Sequence[Choice], reading: Reading, workspace: Workspace) -> Choice:
+def _first_that_locks(
+    candidates: Sequence[Choice], reading: Reading, workspace: Workspace
+) -> Choice:
     """Where none does as written, --relax takes the one on which the fewest pins move."""
     for relax in dict.fromkeys([False, reading.order.relax]):
         costs = {}

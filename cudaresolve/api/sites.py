@@ -12,7 +12,6 @@ from pathlib import Path
 from cudaresolve.api.fitting import for_environment
 from cudaresolve.api.jobs import Job, Reading
 from cudaresolve.api.python_choice import choose_python, with_python
-from cudaresolve.target import machine
 from cudaresolve.api.targets import declarations
 from cudaresolve.audit.installed import receipt
 from cudaresolve.audit.installed.distributions import Listing, list_distributions
@@ -23,6 +22,7 @@ from cudaresolve.installing.journal import Journal
 from cudaresolve.installing.trial import Trial
 from cudaresolve.progress import Progress
 from cudaresolve.resolve.result import Lock, Pin
+from cudaresolve.target import machine
 from cudaresolve.workspace import Workspace
 
 _SEEDS = {"pip", "setuptools", "wheel", "uv", "packaging"}
@@ -179,14 +179,20 @@ def _new(prefix: Path, job: Job, manner: Manner, progress: Progress) -> Site:
     # One of ours whose Python has gone, as with a cache that was deleted, is made again.
     if receipt.path_in(prefix).exists() and not manner.dry_run:
         shutil.rmtree(prefix)
-    is_free = not prefix.exists() or (prefix.is_dir() and set(os.listdir(prefix)) <= {receipt.FOLDER})
+    is_free = not prefix.exists() or (
+        prefix.is_dir() and set(os.listdir(prefix)) <= {receipt.FOLDER}
+    )
     if not (is_free or receipt.path_in(prefix).exists()):
         raise InputError(
             f"{prefix} is not a working virtual environment, so it is left as it is",
             hints=["delete it, or name another environment with --python"],
         )
     version, reason = choose_python(job, progress)
-    progress.tell(f"  {'Python':<10} {version}, {reason}" if job.order.project else f"Using Python {version}, {reason}")
+    progress.tell(
+        f"  {'Python':<10} {version}, {reason}"
+        if job.order.project
+        else f"Using Python {version}, {reason}"
+    )
     source = pythons.find(version)
     if not (source or manner.dry_run):
         with Workspace(job.settings, progress=progress) as workspace:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import argparse
 
 COMMANDS = {
+    "run": "run a command in this project's environment, and make that first if need be",
     "install": "install packages that run on this GPU, and prove that they import",
     "lock": "write a pinned, hashed lock whose kernels run on a given GPU and driver",
     "check": "say whether an existing lock runs on a given GPU and driver",
@@ -95,7 +96,11 @@ def main(argv: list[str] | None = None) -> int:
     """Run one command, and return its exit code. Only a verdict gives 1."""
     words = sys.argv[1:] if argv is None else argv
     try:
-        code = _run(make_parser(words[0] if words else None).parse_args(words))
+        code = _by_memory(words)
+        if code is None:
+            args = make_parser(words[0] if words else None).parse_args(words)
+            args.words = words
+            code = _run(args)
         sys.stdout.flush()
     except _Terminated as stop:
         return _last_words("terminated", 128 + stop.args[0])
@@ -114,6 +119,15 @@ def main(argv: list[str] | None = None) -> int:
         hint = "hint: this is a fault in cudaresolve; CUDARESOLVE_DEBUG=1 shows where, for a report"
         return _last_words(text, _UNFINISHED, hint)
     return code
+
+
+def _by_memory(words: list[str]) -> int | None:
+    """The exit code of a command whose work has been done before, and still stands."""
+    if words[:1] not in (["run"], ["install"]):
+        return None
+    from cudaresolve.cli import shortcut
+
+    return shortcut.take(words)
 
 
 def _last_words(text: str, code: int, *more: str) -> int:

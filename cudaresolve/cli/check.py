@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from cudaresolve.api.check import Checked, check_lock
 from cudaresolve.api.jobs import Job
+from cudaresolve.api.projects import usual_lock
 from cudaresolve.api.targets import declarations
 from cudaresolve.cli import check_report, options, orders, sources, targets
 from cudaresolve.cli.printing import say, show, show_json
@@ -24,7 +25,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "locks",
         nargs="*",
-        default=["requirements.lock"],
         metavar="LOCK",
         help="pinned requirements, a TOML lock, a conda lock (explicit, or conda-lock.yml),"
         " or - for stdin (default: requirements.lock)",
@@ -43,6 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Check each lock. The exit code is that of the worst."""
+    args.locks = args.locks or [usual_lock()]
     results: list[Checked] = []
     reports = []
     for path, job in _cases(args):

@@ -30,12 +30,20 @@ OPENINGS = {
     "cudaresolve": Opening(
         "COMMAND [options]",
         {
-            "install requirements.txt": "install for this machine's GPU",
+            "run python demo.py": "start a project's script on this machine's GPU",
             f"lock {_ELSEWHERE}": "write a lock for another machine",
         },
     ),
+    "cudaresolve run": Opening(
+        "[options] COMMAND ...",
+        {
+            "python demo.py": "install what the project needs, and start it",
+            "--relax torchrun train.py": "even if some pins have to move",
+        },
+        "--relax --allow-build --upgrade --dry-run --python-version --gpu --driver",
+    ),
     "cudaresolve lock": Opening(
-        "[FILE|NAME ...] [options]",
+        "[FOLDER|FILE|NAME ...] [options]",
         {
             "requirements.txt": "for this machine's GPU and driver",
             f"vllm {_ELSEWHERE}": "one package, for another machine",
@@ -43,7 +51,7 @@ OPENINGS = {
         "--gpu --driver --python-version --output --upgrade --upgrade-package --relax --check",
     ),
     "cudaresolve install": Opening(
-        "[FILE|NAME ...] [options]",
+        "[FOLDER|FILE|NAME ...] [options]",
         {
             "torch xformers": "into the active environment, or ./.venv",
             "requirements.txt --relax": "even if some pins have to move",

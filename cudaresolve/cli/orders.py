@@ -9,10 +9,10 @@ from typing import Any
 
 from cudaresolve.api.jobs import Job
 from cudaresolve.api.order import Order
-from cudaresolve.api.projects import with_inputs
-from cudaresolve.cli.progress import TerminalProgress
+from cudaresolve.api.projects import for_the_locks_target, with_inputs
 from cudaresolve.cli import named_targets, options, sources, targets
 from cudaresolve.cli.printing import say
+from cudaresolve.cli.progress import TerminalProgress
 from cudaresolve.errors import InputError
 from cudaresolve.inputs.kinds import is_input_file
 from cudaresolve.locks.destination import STDOUT, Destination, format_of
@@ -96,6 +96,8 @@ def _job(given: argparse.Namespace, name: str | None = None, alone: bool = True)
     command = getattr(args, "command", None)
     if command == "check" or (getattr(args, "repair", False) and not order.has_inputs):
         return job
+    if command == "why":
+        job = for_the_locks_target(job)
     entry = getattr(args, "entry", None) or ""
     job = with_inputs(job, follows_lock=command in ("run", "why"), entry=entry)
     if job.order.is_for_conda:

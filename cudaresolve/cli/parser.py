@@ -39,7 +39,7 @@ class CommandParser(Parser):
     """The parser of one command, or of one of its actions. Each takes -v."""
 
     def __init__(self, **settings: Any) -> None:
-        super().__init__(conflict_handler="resolve", **settings)
+        super().__init__(**settings)
         self.add_argument(
             "-v",
             "--verbose",

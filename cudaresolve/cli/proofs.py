@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from cudaresolve.cli.changes import as_diff as as_diff
-
 
 def describe(excused: Mapping[str, str], ran_on: Mapping[str, str]) -> Iterator[str]:
     """The imports that could not be tried to their end, and the kernels that were launched."""

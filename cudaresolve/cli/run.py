@@ -14,14 +14,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     """Add this command's flags, which are those of `install`."""
     install.add_flags(parser, takes_inputs=False)
     text = "what to run in the environment, such as python demo.py"
-    parser.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND", help=text)
+    parser.add_argument("user_command", nargs=argparse.REMAINDER, metavar="COMMAND", help=text)
 
 
 def run(args: argparse.Namespace) -> int:
     """Bring the project's environment up to date, and then become the command."""
-    command = args.words[1:] if args.words[:1] == ["--"] else args.words
+    command = args.user_command
+    if command[:1] == ["--"]:
+        command = command[1:]
     if not command:
-        raise InputError("there is no command to run", hints=["as in: cudaresolve run python demo.py"])
+        raise InputError(
+            "there is no command to run", hints=["as in: cudaresolve run python demo.py"]
+        )
     result = install.install_and_report(args, starting.entry_of(command) or "")
     if args.dry_run:
         return 0

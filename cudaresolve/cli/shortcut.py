@@ -16,7 +16,17 @@ SWITCHES = {
     *("--relax", "--system", "--no-verify", "--sync", "-v", "--verbose"),
 }
 """The flags that take no value, of those with which a command is remembered."""
-_ALWAYS_WORK = ("-U", "--upgrade", "-P", "--dry-run", "--repair", "--json", "-h", "--help", "--wheel-dir")
+_ALWAYS_WORK = (
+    "-U",
+    "--upgrade",
+    "-P",
+    "--dry-run",
+    "--repair",
+    "--json",
+    "-h",
+    "--help",
+    "--wheel-dir",
+)
 _NOT_FOUND, _NOT_EXECUTABLE = 127, 126
 
 
@@ -40,12 +50,21 @@ def key_for(words: Sequence[str]) -> str | None:
     return remembered.key_of([*own, starting.entry_of(command) or "", *_usual_roots()])
 
 
+def files_named(words: Sequence[str]) -> list[str]:
+    """The files among our own words, such as a profile."""
+    return list(filter(os.path.isfile, _values(split(words)[0])))
+
+
+def _values(own: Sequence[str]) -> list[str]:
+    return [word.rpartition("=")[2] for word in own[1:]]
+
+
 def take(words: Sequence[str]) -> int | None:
     """Finish a command by what is remembered. None where it has to do its work."""
     key, (own, command) = key_for(words), split(words)
     if not key or (words[0] == "run" and not command):
         return None
-    named = [word.rpartition("=")[2] for word in own[1:]]
+    named = _values(own)
     places = [place for word in named for place in (word, os.path.dirname(os.path.dirname(word)))]
     record = remembered.recall(key, dict.fromkeys([*filter(None, places), *_usual_roots()]))
     if not record:

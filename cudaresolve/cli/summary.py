@@ -25,7 +25,7 @@ from cudaresolve.text import counted, some
 
 _NAMES_SHOWN = 6
 _FEW = 3
-_WORTH_TELLING = 1_000_000
+WORTH_TELLING = 1_000_000
 _INSTALL_LINE = re.compile(r"^# install: (.+)", re.MULTILINE)
 
 
@@ -74,7 +74,7 @@ def _download(lock: Lock) -> str:
     """Some indexes give no sizes, and a folder or a repository has none."""
     sizes = [pin.files[0].size for pin in lock.pins if not pin.wheel]
     total = sum(size or 0 for size in sizes)
-    if total < _WORTH_TELLING:
+    if total < WORTH_TELLING:
         return ""
     return f"The download is {'' if all(sizes) else 'at least '}{megabytes(total)}."
 

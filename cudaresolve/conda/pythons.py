@@ -38,7 +38,9 @@ def fetch_python(version: str, workspace: Workspace) -> Path:
             hints=["install that Python, or choose another with --python-version"],
         ) from error
     files = [
-        PinnedFile(path=f"{r.subdir}/{r.file_name}", sha256=(r.sha256 or b"").hex(), size=r.size or 0)
+        PinnedFile(
+            path=f"{r.subdir}/{r.file_name}", sha256=(r.sha256 or b"").hex(), size=r.size or 0
+        )
         for r in sorted(solved, key=lambda record: record.file_name)
     ]
     return fetch(tuple(files), f"Python {version}", workspace)

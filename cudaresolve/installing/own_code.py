@@ -62,7 +62,9 @@ def own_code(code: Code, starts: Sequence[Path], are_essential: bool) -> OwnCode
     # Python looks beside a script by itself, but many a script in a folder imports from above it.
     above = reach.roots - {path.parent for path in starts}
     paths = sorted(str(root.resolve()) for root in above)
-    return OwnCode(code, trials, stamps, list(trials) if are_essential else [], list(reach.files), paths)
+    return OwnCode(
+        code, trials, stamps, list(trials) if are_essential else [], list(reach.files), paths
+    )
 
 
 def _trial(code: Code, path: Path) -> ImportTrial:

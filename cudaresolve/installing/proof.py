@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from cudaresolve.audit.installed import judgement, receipt
+from cudaresolve.audit.installed.examination import Examination
 from cudaresolve.audit.installed.imports import ImportFailure, Imports, try_imports
 from cudaresolve.audit.installed.judgement import Judgement
 from cudaresolve.audit.installed.receipt import Receipt
@@ -18,12 +19,9 @@ from cudaresolve.installing.own_code import OwnCode
 from cudaresolve.installing.plan import Lessons, Plan, Planner
 from cudaresolve.installing.sources import UnbuildableError
 from cudaresolve.installing.staging import Stage
-from cudaresolve.installing.trial import Trial
 from cudaresolve.project.project import ITSELF
-from cudaresolve.audit.installed.examination import Examination
 from cudaresolve.resolve.request import Line
 from cudaresolve.resolve.result import Lock
-from cudaresolve.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -179,7 +177,9 @@ class Prover:
         own, memory, python = self._own, self._memory, self._trial.environment.python
         assert python
         names = [*projects, *own.trials]
-        known = [name for name in names if memory.has_imported(name, case, own.stamps.get(name, ""))]
+        known = [
+            name for name in names if memory.has_imported(name, case, own.stamps.get(name, ""))
+        ]
         unknown = [name for name in projects if name not in known]
         trials = {name: trial for name, trial in own.trials.items() if name not in known}
         imports = try_imports(python, unknown, case.distributions, self._progress, trials)

@@ -99,7 +99,9 @@ class Code:
     def module_name(self, path: Path) -> str | None:
         """The name by which one of its files is imported, where that lies in a package."""
         for root in self.roots:
-            parts = path.relative_to(root).with_suffix("").parts if path.is_relative_to(root) else ()
+            parts = (
+                path.relative_to(root).with_suffix("").parts if path.is_relative_to(root) else ()
+            )
             if len(parts) > 1 and root / parts[0] / "__init__.py" in self._known:
                 return ".".join(parts).removesuffix(".__init__")
         return None
@@ -130,7 +132,7 @@ class Code:
         return found
 
     def _first_on_path(self, start: Path) -> Path:
-        """A script's own folder is searched first. A package is imported, and has no such folder."""
+        """A script's own folder is searched first. An imported package has no such folder."""
         return self.home if start.name in ("__init__.py", "__main__.py") else start.parent
 
     def _uses_in(self, path: Path) -> list[Use]:

@@ -87,7 +87,7 @@ def _names_anything(folder: Path) -> bool:
     files = _files_in(folder)
     if [path.name for path in files] != ["pyproject.toml"]:
         return True
-    return read_toml(files[0]).get("project", {}).get("dependencies") != []
+    return bool(read_toml(files[0]).get("project", {}).get("dependencies", True))
 
 
 def _layout_of(folder: Path, target: Target) -> Layout:
