@@ -36,6 +36,8 @@ class Settings:
     """The indexes of others' rebuilds that may be used, by name."""
     prefix: Path | None = None
     """The environment whose own pip.conf counts. None stands for the active one."""
+    python: Path | None = None
+    """The interpreter that is being installed for. It runs the builds that tell requirements."""
 
     def pip(self) -> PipConfig:
         """What pip's configuration says in that environment."""

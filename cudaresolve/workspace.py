@@ -65,7 +65,9 @@ class Workspace:
             third_parties=settings.third_parties,
         )
         self.repository = opening.open_repository(searched, self.pages, self.cache, self.vendors)
-        self.sources = Sources(self.repository, self.budget, self.progress, self.cache.folder)
+        self.sources = Sources(
+            self.repository, self.budget, self.progress, self.cache.folder, settings.python
+        )
         for folder in set_aside(self.cache.folder):
             self.progress.warn(
                 f"the database that `db update` installed is of an older format, so it was set"

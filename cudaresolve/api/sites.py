@@ -98,7 +98,8 @@ class Site:
     def fit(self, job: Job) -> Job:
         """A job for this environment's Python, platform and pip configuration."""
         machines = [for_environment(one, self.environment) for one in declarations(job.machines)]
-        settings = replace(job.settings, prefix=self.environment.prefix)
+        python = self._source or self.environment.python
+        settings = replace(job.settings, prefix=self.environment.prefix, python=python)
         if not self._source:
             environments.check_changeable(self.environment, settings)
         return job._replace(machines=machines, settings=settings)

@@ -35,11 +35,13 @@ class StepError(Exception):
 
 
 @cache
-def interpreter(series: str | None) -> tuple[Path, str]:
+def interpreter(series: str | None, first: Path | None = None) -> tuple[Path, str]:
     """A Python of the series, such as 3.12, or failing that the active one; and its version."""
     candidates = [Path(found) for found in [series and shutil.which(f"python{series}")] if found]
     with suppress(InputError):
         candidates.insert(0, active_python())
+    if first:
+        candidates.insert(0, first)
     working = []
     for path in [*candidates, Path(sys.executable)]:
         with suppress(InputError):

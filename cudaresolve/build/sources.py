@@ -37,7 +37,15 @@ class Permission(NamedTuple):
 class Sources:
     """Fetches and reads sdists, repositories and folders."""
 
-    def __init__(self, repository: Repository, budget: Budget, progress: Progress, cache_dir: Path):
+    def __init__(
+        self,
+        repository: Repository,
+        budget: Budget,
+        progress: Progress,
+        cache_dir: Path,
+        python: Path | None = None,
+    ):
+        self._python = python
         self._repository = repository
         self._budget = budget
         self._progress = progress
@@ -75,7 +83,7 @@ class Sources:
         """What a source's build says: by the target's `python`, if this machine has that."""
         from cudaresolve.build.backend import interpreter
 
-        path, version = interpreter(".".join(map(str, python[:2])))
+        path, version = interpreter(".".join(map(str, python[:2])), self._python)
         kind = f"built by {version}"
         if permission:
             row = self._repository.remembered(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +13,7 @@ from cudaresolve.audit.installed.imports import ImportFailure
 from cudaresolve.exports.messages import missing_in
 from cudaresolve.project.code import Code
 
-_MOST_TRIED = 12
+_MOST_TRIED = 6
 _IMPORT_ERRORS = ("ImportError", "ModuleNotFoundError")
 
 
@@ -53,11 +54,16 @@ class OwnCode:
 
 def own_code(code: Code, starts: Sequence[Path], are_essential: bool) -> OwnCode:
     """The trials for some files. Those that `run` is about to start are essential."""
-    trials, stamps = {}, {}
-    for path in starts[:_MOST_TRIED]:
+    trials: dict[str, ImportTrial] = {}
+    stamps, covered = {}, set[tuple[str, str]]()
+    for path in starts:
+        needed = _from_packages(code, path)
+        # Trying a file costs seconds, which one that takes nothing new from a package is not worth.
+        if len(trials) == _MOST_TRIED or (needed <= covered and not are_essential):
+            continue
+        covered |= needed
         trials[str(path)] = _trial(code, path)
-        needed = sorted({imported[:2] for imported in code.reach([path]).needed})
-        stamps[str(path)] = hashlib.sha256(ascii(needed).encode()).hexdigest()[:16]
+        stamps[str(path)] = hashlib.sha256(ascii(sorted(needed)).encode()).hexdigest()[:16]
     reach = code.reach(starts)
     # Python looks beside a script by itself, but many a script in a folder imports from above it.
     above = reach.roots - {path.parent for path in starts}
@@ -65,6 +71,13 @@ def own_code(code: Code, starts: Sequence[Path], are_essential: bool) -> OwnCode
     return OwnCode(
         code, trials, stamps, list(trials) if are_essential else [], list(reach.files), paths
     )
+
+
+def _from_packages(code: Code, path: Path) -> set[tuple[str, str]]:
+    """The modules and names that a file needs, apart from its own and the standard library's."""
+    needed = code.reach([path]).needed
+    foreign = (one for one in needed if one.module.partition(".")[0] not in sys.stdlib_module_names)
+    return {(one.module, one.name) for one in foreign}
 
 
 def _trial(code: Code, path: Path) -> ImportTrial:
