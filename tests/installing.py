@@ -122,3 +122,9 @@ def commit(folder):
     for words in (("init",), ("add", "-A"), (*who, "commit", "--no-gpg-sign", "-m", "Change")):
         assert run("git", "-C", folder, *words).returncode == 0
     return run("git", "-C", folder, "rev-parse", "HEAD").stdout.strip()
+
+
+def write_tree(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)

@@ -189,11 +189,7 @@ def _new(prefix: Path, job: Job, manner: Manner, progress: Progress) -> Site:
             hints=["delete it, or name another environment with --python"],
         )
     version, reason = choose_python(job, progress)
-    progress.tell(
-        f"  {'Python':<10} {version}, {reason}"
-        if job.order.project
-        else f"Using Python {version}, {reason}"
-    )
+    progress.tell(f"Using Python {version}, {reason}")
     source = pythons.find(version)
     if not (source or manner.dry_run):
         with Workspace(job.settings, progress=progress) as workspace:

@@ -47,7 +47,7 @@ def key_for(words: Sequence[str]) -> str | None:
     own, command = split(words)
     if any(word.startswith(_ALWAYS_WORK) or word == "-" for word in own):
         return None
-    return remembered.key_of([*own, starting.entry_of(command) or "", *_usual_roots()])
+    return remembered.key_of([*own, starting.entry_of(command) or "", *_on_path()])
 
 
 def files_named(words: Sequence[str]) -> list[str]:
@@ -78,6 +78,10 @@ def take(words: Sequence[str]) -> int | None:
 def _usual_roots() -> Iterator[str]:
     yield from filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
     yield from (name for name in (".venv", ".conda") if os.path.isdir(name))
+    yield from _on_path()
+
+
+def _on_path() -> Iterator[str]:
     for folder in os.get_exec_path():
         if os.path.exists(os.path.join(folder, "python")):
             yield os.path.dirname(folder)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -41,6 +42,7 @@ def _fits(actual: str, asked: str) -> bool:
 
 def _candidates(version: str) -> Iterator[Path]:
     yield environments.base_python()
+    yield Path(sys.executable)
     series = ".".join(version.removesuffix("t").split(".")[:2])
     # pyenv's shim for a version works only while that version is selected.
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
