@@ -42,7 +42,7 @@ def test_a_wrong_flag_gets_one_line_of_usage(cli):
     result = cli("lock", "--gpu")
     assert result.code == 2
     assert result.err.splitlines() == [
-        "usage: cudaresolve lock [FILE|NAME ...] [options]",
+        "usage: cudaresolve lock [FOLDER|FILE|NAME ...] [options]",
         "cudaresolve lock: error: argument --gpu: expected one argument",
     ]
 
