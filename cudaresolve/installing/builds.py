@@ -15,6 +15,7 @@ from packaging.requirements import Requirement
 from cudaresolve.audit.installed.environment import Environment
 from cudaresolve.build.loader import loader_for
 from cudaresolve.build.toolchain.jobs import job_variables
+from cudaresolve.build.toolchain.narrowing import narrowing_variables
 from cudaresolve.build.toolchain.variables import extended
 from cudaresolve.compat import rules
 from cudaresolve.compat.assess import PackageSet, assess
@@ -217,6 +218,8 @@ class Builder:
         if toolchain := self._toolchains.get(step.pin.name):
             locations = toolchain.locations(environment.folders, self._scratch)
             variables = locations | extended(variables, locations)
+            if home := locations.get("CUDA_HOME"):
+                variables |= narrowing_variables(self._lock.target, home)
         return extended(variables, os.environ)
 
     def _add_tools(self, pin: Pin, needed: Collection[str]) -> None:
