@@ -1,9 +1,10 @@
 # Locks and installs during the build, which needs no GPU. See docs/docker.md.
 FROM python:3.12-slim-bookworm
 
-# cudaresolve has an environment of its own, so that its needs stay out of the application's.
+# cudaresolve has a Python of its own, so the application's can be any version.
+COPY --from=python:3.14-slim-bookworm /usr/local /opt/python
 COPY cudaresolve-*.whl /opt/wheels/
-RUN python -m venv /opt/cudaresolve \
+RUN /opt/python/bin/python3 -m venv /opt/cudaresolve \
  && /opt/cudaresolve/bin/pip install --no-cache-dir /opt/wheels/cudaresolve-*.whl \
  && python -m venv /opt/venv
 ENV VIRTUAL_ENV=/opt/venv PATH=/opt/venv/bin:$PATH:/opt/cudaresolve/bin

@@ -1,8 +1,10 @@
 # Compiles a CUDA extension in one stage, and ships its wheel in another. See docs/docker.md.
 FROM python:3.12-slim-bookworm AS base
 
+# cudaresolve has a Python of its own, so the application's can be any version.
+COPY --from=python:3.14-slim-bookworm /usr/local /opt/python
 COPY cudaresolve-*.whl /opt/wheels/
-RUN python -m venv /opt/cudaresolve \
+RUN /opt/python/bin/python3 -m venv /opt/cudaresolve \
  && /opt/cudaresolve/bin/pip install --no-cache-dir /opt/wheels/cudaresolve-*.whl \
  && python -m venv /opt/venv
 ENV VIRTUAL_ENV=/opt/venv PATH=/opt/venv/bin:$PATH:/opt/cudaresolve/bin

@@ -45,6 +45,10 @@ class Image:
                     return done
             elif word == "FROM":
                 self.begin(*rest.split())
+            elif word == "COPY" and rest.startswith("--from=python:"):
+                python = Path(rest.split()[-1], "bin", "python3")
+                python.parent.mkdir(parents=True)
+                python.symlink_to(os.path.realpath(sys.executable))
             elif word == "COPY" and rest.startswith("--from="):
                 stage, path, place = rest.removeprefix("--from=").split()
                 source = self.saved(stage) / Path(path).relative_to(self.root)
@@ -132,6 +136,14 @@ def test_the_build_locks_for_the_profile_and_the_start_checks_the_real_gpu(image
     assert (refused.returncode, refused.stdout) == (1, "")
     assert "GTX 1080" in refused.stderr
     assert image.run([*image.start_with, "true"], CUDA_VISIBLE_DEVICES="-1").returncode == 2
+
+
+@pytest.mark.parametrize("dockerfile", ["Dockerfile", "locked.Dockerfile", "build.Dockerfile"])
+def test_the_tool_has_the_projects_python_from_the_images_own_debian(dockerfile):
+    text = (EXAMPLE / dockerfile).read_text()
+    debian = re.search(r"FROM python:[\d.]+-(\S+)", text)[1]
+    version = (ROOT / ".python-version").read_text().strip()
+    assert f"COPY --from=python:{version}-{debian} " in text
 
 
 def test_a_committed_lock_is_checked_and_installed(image, cli):
