@@ -177,7 +177,9 @@ class Catalog:
 
     def _sibling(self, release: Release, file: File) -> Record | None:
         known = self.database.hashes(release.name)
-        for other in release.files if known and file.sha256 else ():
+        if not (known and file.sha256):
+            return None
+        for other in release.files:
             if other.sha256 in known and _differ_in_python_alone(file, other):
                 record = self.database.get(release.name, other.sha256)
                 if record and sized_alike(record.size, self._repository.size(file)):

@@ -1,6 +1,6 @@
 """A folder of measurements: sorted text files, keyed by hash and free of URLs.
 
-docs/data.md describes the format.
+index_data/README.md describes the format.
 """
 
 from __future__ import annotations
