@@ -304,12 +304,18 @@ def _older_elsewhere(case: _Case, lock: Lock, every: Sequence[Lock]) -> dict[str
     for pin in lock:
         if pin.name not in names or served_by(pin.name):
             continue
-        pins = [other[pin.name] for other in every if pin.name in other]
-        oldest = min(Version(one.version.public) for one in pins)
-        is_chosen = any(one.is_requested or one.evidence for one in pins)
-        if is_chosen and oldest < Version(pin.version.public):
+        oldest = _oldest_choice(pin.name, every)
+        if oldest and oldest < Version(pin.version.public):
             found[pin.name] = str(oldest)
     return found
+
+
+def _oldest_choice(name: str, every: Sequence[Lock]) -> Version | None:
+    """None for a project that only follows others: nobody asked for it, and it has no kernels."""
+    pins = [lock[name] for lock in every if name in lock]
+    if not any(pin.is_requested or pin.evidence for pin in pins):
+        return None
+    return min(Version(pin.version.public) for pin in pins)
 
 
 def _cost(lock: Lock) -> int:

@@ -28,27 +28,31 @@ def bounds(
     package: Package, metadata: Metadata | None, target: Target
 ) -> Iterator[tuple[Requirement, Bound]]:
     """Yield each bound that a package is known to need on this target."""
-    rules, found = package.rules, list(package.rules.bounds)
-    if (
-        metadata
-        and package.contents
-        and package.contents.numpy_1
-        and "numpy" in mentioned(metadata)
-    ):
+    found = list(package.rules.bounds)
+    is_for_numpy_1 = package.contents and package.contents.numpy_1
+    if is_for_numpy_1 and metadata and "numpy" in mentioned(metadata):
         found.append(NUMPY_1)
     for row in _import_rules(package):
         if row.kind != "prefers":
             why = f"it imports {row.name}"
             found.append(Bound(row.requirement, why, adds=row.kind == "requires", optional=True))
-    if metadata and rules.quirks.binding_extra and target.gpus and not package.cpu_ok:
-        why = f"its {rules.quirks.binding_extra} extra says so"
-        with suppress(ValueError):
-            stated = applicable(metadata, target.host.markers, rules.quirks.binding_extra)
-            found += (Bound(f"{r.name}{r.specifier}", why) for r in stated if r.specifier)
+    if metadata:
+        found += _of_the_binding_extra(package, metadata, target)
     for bound in found:
         requirement = parse_requirement(bound.text.replace("{version}", package.version.public))
         if applies(requirement.marker, target.host.markers):
             yield requirement, bound
+
+
+def _of_the_binding_extra(package: Package, metadata: Metadata, target: Target) -> Iterator[Bound]:
+    """Some packages state under an extra the versions that their GPU code always needs."""
+    extra = package.rules.quirks.binding_extra
+    if not (extra and target.gpus) or package.cpu_ok:
+        return
+    with suppress(ValueError):
+        for stated in applicable(metadata, target.host.markers, extra):
+            if stated.specifier:
+                yield Bound(f"{stated.name}{stated.specifier}", f"its {extra} extra says so")
 
 
 def preferences(package: Package) -> Iterator[tuple[Requirement, str]]:

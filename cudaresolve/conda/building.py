@@ -19,9 +19,7 @@ def lacking(database: Database, workspace: Workspace, only: Collection[str] = ()
     A name in `only` that the table does not list is taken whole.
     """
     coverage, channels = table()["coverage"], Channels(workspace)
-    specs = [Spec.parse(text) for text in coverage["specs"]]
-    specs += map(Spec.parse, sorted(set(only) - {spec.name for spec in specs}))
-    specs = [spec for spec in specs if not only or spec.name in only]
+    specs = _specs(coverage["specs"], only)
     urls = channels.addresses(table()["channels"]["default"])
     known = [artifact_of(r) for name in database.projects for r in database.records(name)]
     wanted: list[Artifact] = []
@@ -33,6 +31,14 @@ def lacking(database: Database, workspace: Workspace, only: Collection[str] = ()
                 if artifact.is_cuda_build and not any(alike(artifact, o) for o in known + wanted):
                     wanted.append(artifact)
     return wanted
+
+
+def _specs(covered: list[str], only: Collection[str]) -> list[Spec]:
+    specs = [Spec.parse(text) for text in covered]
+    if not only:
+        return specs
+    unlisted = sorted(set(only) - {spec.name for spec in specs})
+    return [spec for spec in specs if spec.name in only] + [Spec.parse(name) for name in unlisted]
 
 
 def build(database: Database, artifacts: Iterable[Artifact], workspace: Workspace) -> list[str]:

@@ -140,25 +140,32 @@ def _pin(
     package = next(package for package in packages if package.name == name)
     artifact, verdict = package.artifact, report.verdicts[name]
     own = [spec for spec in solver.specs if spec.name == name]
-    via = [f"-r {spec.origin.rpartition(':')[0] or spec.origin}" for spec in own]
-    via += (other.name for other in packages if name in map(name_in, other.artifact.depends))
-    is_free = own and verdict.kernels and not any(spec.match.version for spec in own)
-    held_back = next(newer_versions(solver, record), ("", None))[1] if is_free else None
+    held_back = None
+    # The user expects the newest release only of what they asked for with no version.
+    if own and verdict.kernels and not any(spec.match.version for spec in own):
+        _, held_back = next(newer_versions(solver, record), ("", None))
     return Pin(
-        name,
-        package.version,
-        (File(artifact.filename, artifact.url, artifact.sha256, size=artifact.size),),
-        artifact.url.rsplit("/", 2)[0],
-        False,
-        tuple(via),
-        (),
-        package,
-        verdict,
-        solver.verdict(record).evidence if verdict.kernels else None,
-        verdict.kernels,
-        held_back,
-        Ground.FAULT if held_back else None,
+        name=name,
+        version=package.version,
+        files=(File(artifact.filename, artifact.url, artifact.sha256, size=artifact.size),),
+        source=artifact.url.rsplit("/", 2)[0],
+        by_url=False,
+        via=_via(name, own, packages),
+        extras=(),
+        package=package,
+        verdict=verdict,
+        evidence=solver.verdict(record).evidence if verdict.kernels else None,
+        kernels=verdict.kernels,
+        held_back=held_back,
+        held_by=Ground.FAULT if held_back else None,
     )
+
+
+def _via(name: str, own: Sequence[Spec], packages: Sequence[CondaPackage]) -> tuple[str, ...]:
+    """The user's files that ask for a package, then the packages that do."""
+    files = [f"-r {spec.origin.rpartition(':')[0] or spec.origin}" for spec in own]
+    others = [other.name for other in packages if name in map(name_in, other.artifact.depends)]
+    return (*files, *others)
 
 
 def _cpu_builds(solver: CondaSolver, chosen: Sequence[RepoDataRecord]) -> Iterator[str]:

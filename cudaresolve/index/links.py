@@ -42,15 +42,18 @@ class LinksPage:
             return True
         if was_moved:
             return False
-        is_interactive = self._has(_INTERACTIVE)
         if project is None:
-            return not self._has("form") and bool(names or not is_interactive)
-        # A project may have no files. Its page then has the usual heading, its name or nothing.
+            return not self._has("form") and (bool(names) or not self._has(_INTERACTIVE))
+        return self._is_an_empty_list(project, has_other_links=any(names) and not packages)
+
+    def _is_an_empty_list(self, project: str, *, has_other_links: bool) -> bool:
+        """A project may have no files. Its page then has the usual heading, its name or nothing."""
         words = self._words()
         if project in map(normalize, _HEADING.findall(" ".join(words))):
             return True
-        is_blank = set(map(normalize, words)) <= {project}
-        return is_blank and not is_interactive and bool(packages or not any(names))
+        if has_other_links or self._has(_INTERACTIVE):
+            return False
+        return set(map(normalize, words)) <= {project}
 
     def _has(self, selector: str) -> bool:
         return self._page.css_first(selector) is not None

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import shlex
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cudaresolve.errors import CudaResolveError
 from cudaresolve.locks.places import as_words
 from cudaresolve.resolve.result import Lock, Pin
+
+if TYPE_CHECKING:
+    from cudaresolve.build.toolchain.plan import BuildPlan
 
 
 class BuildStep(NamedTuple):
@@ -50,24 +53,40 @@ def toolkit_remarks(lock: Lock) -> list[str]:
     """
     if not (lock.target.gpus and any(p.to_build or p.package.compiles for p in lock.pins)):
         return []
-    from cudaresolve.build.toolchain import hook
     from cudaresolve.build.toolchain.offers import offer_for
+    from cudaresolve.build.toolchain.plan import build_plan
+
+    plans = [build_plan(lock.target, p.name, lock.torch_cuda) for p in lock.pins if p.to_build]
+    lines, at_run_time = _compiling_at_run_time(lock)
+    offers = [offer_for(lock.target, plan) for plan in plans + at_run_time]
+    for offer in dict.fromkeys(offers):
+        if offer:
+            lines.append(f"fetch: {offer}, if no toolkit fits; sha256:{offer.sha256}")
+    return lines
+
+
+def _compiling_at_run_time(lock: Lock) -> tuple[list[str], list[BuildPlan]]:
+    """A line for each package that calls nvcc as it runs, and a plan where a toolkit suits."""
+    from cudaresolve.build.toolchain import hook
     from cudaresolve.build.toolchain.plan import build_plan, span
 
-    lines = []
-    plans = [build_plan(lock.target, p.name, lock.torch_cuda) for p in lock.pins if p.to_build]
-    for package in (p.package for p in lock.pins if not p.to_build and hook.calls_nvcc(p.package)):
+    lines, plans = [], []
+    for pin in lock.pins:
+        package = pin.package
+        if pin.to_build or not hook.calls_nvcc(package):
+            continue
         try:
-            plans.append(plan := build_plan(lock.target, None, lock.torch_cuda))
-            lines.append(f"{package} compiles at run time, with CUDA {span(plan.first, plan.last)}")
+            plan = build_plan(lock.target, None, lock.torch_cuda)
         except CudaResolveError as error:
             text = f"{package} compiles at run time, but {error.message}"
             if hook.depends_on_nvcc(package):
                 hint = f"allow a newer torch, or accept it as it is with --cpu-ok {package.name}"
                 raise type(error)(text, details=error.details, hints=[hint]) from error
             lines.append(text)
-    found = dict.fromkeys(filter(None, (offer_for(lock.target, plan) for plan in plans)))
-    return lines + [f"fetch: {offer}, if no toolkit fits; sha256:{offer.sha256}" for offer in found]
+        else:
+            plans.append(plan)
+            lines.append(f"{package} compiles at run time, with CUDA {span(plan.first, plan.last)}")
+    return lines, plans
 
 
 def _in_order(waiting: list[Pin]) -> list[Pin]:

@@ -105,9 +105,11 @@ def is_current(old: Existing, new: str, kind: str) -> bool:
 
 def changes(old: Existing, lock: Lock, whole: bool = True) -> list[str]:
     """`whole` is whether the old lock listed every package, so that the others are new."""
-    new = {pin.name: pin for pin in lock.pins if not served_by(pin.name)}
+    new = {pin.name: pin for pin in lock.pins}
     found = []
-    for name in sorted({*(name for name in old.names if not served_by(name)), *new}):
+    for name in sorted({*old.names, *new}):
+        if served_by(name):
+            continue  # A loader comes and goes with the package that it serves.
         before, pin = old.versions.get(name), new.get(name)
         if before and not pin:
             found.append(f"{name} {before} is removed")

@@ -85,16 +85,19 @@ def _read_table(path: Path, text: str, installation: Installation | None) -> Loc
 
 def _whole(lock: LockFile) -> LockFile:
     """Return a lock once each value that came from its tables is known to be of the right type."""
-    texts = [lock.requires_python, *lock.roots, *lock.extras, *lock.groups]
+    _require_texts(lock.requires_python, *lock.roots, *lock.extras, *lock.groups)
     for pin in lock.pins:
-        texts += [pin.name, pin.url, pin.index_url]
-        texts += [text for file in pin.files for text in (file.filename, file.url, file.sha256)]
-        if not all(isinstance(file.size or 0, int) for file in pin.files):
-            raise TypeError(f"a size of {pin.name} is not a number")
-        if bad := [
-            f for f in pin.files if f.is_wheel and not version_in(f.filename, normalize(pin.name))
-        ]:
-            raise ValueError(f"{bad[0].filename} is not a wheel of {pin.name}")
-    if wrong := [text for text in texts if not isinstance(text, str | None)]:
-        raise TypeError(f"{wrong[0]!r} stands where text belongs")
+        _require_texts(pin.name, pin.url, pin.index_url)
+        for file in pin.files:
+            _require_texts(file.filename, file.url, file.sha256)
+            if not isinstance(file.size or 0, int):
+                raise TypeError(f"a size of {pin.name} is not a number")
+            if file.is_wheel and not version_in(file.filename, normalize(pin.name)):
+                raise ValueError(f"{file.filename} is not a wheel of {pin.name}")
     return lock
+
+
+def _require_texts(*values: object) -> None:
+    for value in values:
+        if not isinstance(value, str | None):
+            raise TypeError(f"{value!r} stands where text belongs")

@@ -122,7 +122,7 @@ def read_uv(table: Table, path: Path, installation: Installation | None) -> Lock
         )
     _check_covers(path, table.get("supported-markers", []), installation)
     packages, manifest = table.get("package", []), table.get("manifest", {})
-    own = [p for p in packages if "." in (p["source"].get("editable"), p["source"].get("virtual"))]
+    own = list(filter(_is_the_project, packages))
     members = [p for p in packages if p["name"] in manifest.get("members", ())]
     projects = own or members
     stated = [*manifest.get("requirements", ())]  # A script's lock has no project.
@@ -136,15 +136,23 @@ def read_uv(table: Table, path: Path, installation: Installation | None) -> Lock
         packages = _uv_installed(packages, projects, stated, chosen)
     return LockFile(
         "uv",
-        tuple(
-            _uv_pin(p, path.parent) for p in packages if not ("virtual" in p["source"] or p in own)
-        ),
+        tuple(_uv_pin(package, path.parent) for package in filter(_is_a_pin, packages)),
         frozenset(roots),
         IndexOptions(corrections=_uv_corrections(beside)),
         requires_python=table.get("requires-python"),
         extras=frozenset(_uv_extra_names(projects, beside)),
         groups=frozenset(name for project in projects for name in _uv_groups(project)),
     )
+
+
+def _is_the_project(package: Table) -> bool:
+    source = package["source"]
+    return "." in (source.get("editable"), source.get("virtual"))
+
+
+def _is_a_pin(package: Table) -> bool:
+    """uv installs nothing for a virtual package, which only gathers requirements."""
+    return not ("virtual" in package["source"] or _is_the_project(package))
 
 
 def _uv_roots(projects: list[Table], stated: list[Table]) -> set[str]:
@@ -304,12 +312,10 @@ def _poetry_installed(
                     yield child
 
     plain = {normalize(package["name"]) for package in packages if not package.get("optional")}
-    chosen = {
-        normalize(n)
-        for e, names in extras.items()
-        if normalize(e) in installation.extras
-        for n in names
-    }
+    chosen: set[str] = set()
+    for extra, names in extras.items():
+        if normalize(extra) in installation.extras:
+            chosen.update(map(normalize, names))
     roots = _poetry_roots(path, installation)
     if roots is None:
         # What nothing requires is a root. So may be a ring of packages that require each other.
@@ -319,7 +325,7 @@ def _poetry_installed(
         # Another's dependency on a different system may be a root too, and GPU packages must not
         # be missed. NVIDIA's libraries are hardly ever asked for by name.
         roots |= {name for name in plain if rules.rules_for(name, None, "").must_hold}
-    wanted = set(reach(roots & plain | chosen, children))
+    wanted = set(reach((roots & plain) | chosen, children))
     return [package for package in packages if normalize(package["name"]) in wanted]
 
 

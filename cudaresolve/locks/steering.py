@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 
 from cudaresolve.dependencies import applicable, applies, parts, walk
 from cudaresolve.resolve.request import Request
-from cudaresolve.resolve.result import Lock
+from cudaresolve.resolve.result import Lock, Pin
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,21 @@ def _additions(lock: Lock, request: Request) -> Iterator[str]:
 
     asked = (x.requirement for x in request.requirements if applies(x.requirement.marker, markers))
     reached = set(walk((part for requirement in asked for part in parts(requirement)), required_by))
-    while left := [p for p in lock.pins if {(p.name, e) for e in ("", *p.extras)} - reached]:
-        names = {pin.name for pin in left}
-        top = next((pin for pin in left if names.isdisjoint(pin.via)), left[0])
+    while left := [pin for pin in lock.pins if not _parts_of(pin) <= reached]:
+        top = _topmost(left)
         addition = top.name + (f"[{','.join(top.extras)}]" if top.extras else "")
         reached.update(walk(parts(Requirement(addition)), required_by))
         yield addition
+
+
+def _parts_of(pin: Pin) -> set[tuple[str, str]]:
+    return {(pin.name, extra) for extra in ("", *pin.extras)}
+
+
+def _topmost(pins: list[Pin]) -> Pin:
+    """One that none of the others requires, so that it brings them along. In a ring, any does."""
+    names = {pin.name for pin in pins}
+    for pin in pins:
+        if names.isdisjoint(pin.via):
+            return pin
+    return pins[0]

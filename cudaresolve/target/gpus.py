@@ -77,19 +77,8 @@ def parse_gpu(text: str) -> Gpu:
         return Gpu(int(labelled[2]), labelled[1])
     number = re.fullmatch(r"(?:sm|compute)_?(\d{1,2})(\d)[af]?|(\d{1,2})\.(\d)", text.lower())
     if number:
-        arch = int("".join(filter(None, number.groups())))
-        if arch not in architectures() and arch < max(architectures()):
-            known = ", ".join(f"sm_{known}" for known in architectures())
-            raise InputError(f"no GPU has the architecture {text}", details=[f"known: {known}"])
-        return Gpu(arch)
-    # The name of a vGPU profile marks the board with a letter, as in A100D-40C.
-    board = re.sub(r"(?i)\b([AHV][12]00)(?:D|X|DX|L|XM)(?=-)", r"\1", text)
-    words = _words(_SHARE.sub("", board))
-    found = _named(words)
-    if not found and (name := _instance_gpu(text)):
-        found = _named(_words(name))
-    while not found and len(words) > 1 and _FORM.fullmatch(words.pop()):
-        found = _named(words)
+        return _of_architecture(int("".join(filter(None, number.groups()))), text)
+    found = _meant_by(text)
     if len({gpu.arch for gpu in found}) == 1:
         return found[0]
     hint = "give the full name, or the compute capability, such as --gpu 8.9"
@@ -98,6 +87,28 @@ def parse_gpu(text: str) -> Gpu:
     close = _close_to("".join(_words(text)))
     details = ["the closest are:", *_list(close)] if close else []
     raise InputError(f"unknown GPU {text!r}", details=details, hints=[hint])
+
+
+def _of_architecture(arch: int, text: str) -> Gpu:
+    """A number above every known one is taken for a GPU that is newer than the table."""
+    if arch not in architectures() and arch < max(architectures()):
+        known = ", ".join(f"sm_{known}" for known in architectures())
+        raise InputError(f"no GPU has the architecture {text}", details=[f"known: {known}"])
+    return Gpu(arch)
+
+
+def _meant_by(text: str) -> list[Gpu]:
+    """Try the whole name, then a cloud machine's type, then the name without its form factor."""
+    # The name of a vGPU profile marks the board with a letter, as in A100D-40C.
+    board = re.sub(r"(?i)\b([AHV][12]00)(?:D|X|DX|L|XM)(?=-)", r"\1", text)
+    words = _words(_SHARE.sub("", board))
+    found = _named(words)
+    if not found and (name := _instance_gpu(text)):
+        found = _named(_words(name))
+    while not found and len(words) > 1 and _FORM.fullmatch(words[-1]):
+        words.pop()
+        found = _named(words)
+    return found
 
 
 def _close_to(wanted: str) -> list[Gpu]:

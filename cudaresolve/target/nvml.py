@@ -123,23 +123,30 @@ def _device(nvml: Any, index: int) -> _Device:
 
 
 def _visible(devices: list[_Device], selection: str) -> list[_Device]:
-    """The devices that CUDA may see. Like CUDA, this stops at the first entry that is invalid.
-
-    Where an entry cannot be tied to one device, every device that it might be is kept.
-    """
-    # NVML counts in bus order. CUDA puts the fastest first, and does not say how it ranks them.
-    same_order = os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
-    working = [device for device in devices if not device.fault]
-    alike = len({device.gpu for device in working}) <= 1
+    """The devices that CUDA may see. Like CUDA, this stops at the first entry that is invalid."""
     visible = []
-    for entry in map(str.strip, selection.split(",")):
-        by_uuid = [d for d in devices if entry.startswith("GPU-") and d.uuid.startswith(entry)]
-        if entry.isdecimal() and int(entry) < len(devices):
-            visible += [devices[int(entry)]] if same_order or alike else working
-        elif entry.startswith("MIG-"):
-            visible += [d for d in working if d.uuid in entry] or working
-        elif len(by_uuid) == 1:
-            visible += by_uuid
-        else:
+    for entry in selection.split(","):
+        meant = _meant_by(entry.strip(), devices)
+        if meant is None:
             break
+        visible += meant
     return visible
+
+
+def _meant_by(entry: str, devices: list[_Device]) -> list[_Device] | None:
+    """Every device that one entry of CUDA_VISIBLE_DEVICES might be. None if it is invalid."""
+    working = [device for device in devices if not device.fault]
+    if entry.isdecimal() and int(entry) < len(devices):
+        # NVML counts in bus order. CUDA puts the fastest first, and does not say how it ranks.
+        same_order = os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+        alike = len({device.gpu for device in working}) <= 1
+        return [devices[int(entry)]] if same_order or alike else working
+    if entry.startswith("MIG-"):
+        return [device for device in working if device.uuid in entry] or working
+    return _by_uuid(entry, devices)
+
+
+def _by_uuid(start: str, devices: list[_Device]) -> list[_Device] | None:
+    """CUDA takes the start of a UUID, so long as only one device has it."""
+    found = [device for device in devices if device.uuid.startswith(start)]
+    return found if start.startswith("GPU-") and len(found) == 1 else None

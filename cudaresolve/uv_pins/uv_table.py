@@ -102,17 +102,27 @@ class _Entries:
         if seat.extra:
             self.lists.setdefault(self.named(EXTRAS, seat.extra), [])
         if len(rivals) > 1:
-            self.add((*_UV, "conflicts"), [{"extra": rival.seat.extra} for rival in rivals])
-            for other in seat.rivals:
-                self.add((*_UV, "conflicts"), [{"extra": seat.extra}, {"extra": other}])
+            self._add_conflicts(part, rivals)
         for pin in lock.pins:
             if pin.name in names and pin.name not in part.steering.direct:
                 is_common = not seat.rivals and all(_is_in(pin, rival.lock) for rival in rivals)
                 self._add_pin(pin, part, None if is_common else seat.extra)
         if can_require(self.document, seat):
-            needs = self.named(EXTRAS, seat.extra) if seat.extra else ("project", "dependencies")
-            self.add(needs, *(f"{added}; {part.marker}" for added in part.steering.additions))
+            self._add_needs(part)
         self.add((*_UV, "no-build-isolation-package"), *(p.name for p in lock if p.to_build))
+
+    def _add_conflicts(self, part: TargetShare, rivals: Sequence[TargetShare]) -> None:
+        """uv lets extras have different versions of a project only where they conflict."""
+        key = (*_UV, "conflicts")
+        self.add(key, [{"extra": rival.seat.extra} for rival in rivals])
+        for other in part.seat.rivals:
+            self.add(key, [{"extra": part.seat.extra}, {"extra": other}])
+
+    def _add_needs(self, part: TargetShare) -> None:
+        """A constraint installs nothing, so what no requirement leads to has to be required."""
+        extra = part.seat.extra
+        key = self.named(EXTRAS, extra) if extra else ("project", "dependencies")
+        self.add(key, *(f"{added}; {part.marker}" for added in part.steering.additions))
 
     def _add_pin(self, pin: Pin, part: TargetShare, extra: str | None) -> None:
         if extra and _is_implied(pin, part.lock) and not self._source(pin, part.steering):
