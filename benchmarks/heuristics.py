@@ -32,7 +32,6 @@ from cudaresolve.workspace import Workspace
 
 CUT_OFF = "2027-01-02"
 _nearest_in_time = ranking._nearest_in_time
-_obstacle = offers.Offers.obstacle
 
 
 def _without_series(releases, day, by_series):
@@ -41,11 +40,6 @@ def _without_series(releases, day, by_series):
 
 def _own_days(releases):
     return {release.version.public: release.day for release in releases}
-
-
-def _nothing_is_ancient(self, release, wanted):
-    found = _obstacle(self, release, wanted)
-    return None if found and found.tier is offers.Tier.ANCIENT else found
 
 
 def _without_typed_rules(package, metadata, target):
@@ -73,7 +67,7 @@ SWITCHES = {
     "no-old-source": (offers.Offers, "_is_recent", lambda self, source: True),
     "no-source-below-wheel": (offers.Offers, "_may_fall_back", lambda self, source, wheel: True),
     "relax-before-source": (offers.Offers, "_would_rather_relax", lambda self, wanted: False),
-    "ancient-last": (offers.Offers, "obstacle", _nothing_is_ancient),
+    "ancient-last": (offers.Offers, "_is_ancient", lambda self, release: False),
     "pushed-goes-first": (search._Search, "_put_first_if_pushed", lambda *_: None),
     "line-yields-to-rule": (model.Need, "is_known_bound", False),
     "built-before-numpy-2": (needs, "is_for_numpy_1", lambda *_: False),

@@ -172,10 +172,19 @@ class Offers:
             return None
         if version.is_prerelease and not self._takes_prereleases(name, needs):
             return _obstacle(Tier.PRERELEASE, "is a pre-release")
-        if rules.is_curated(name) and rules.rules_for(name, version, self.host.platform).ancient:
+        if self._is_ancient(release):
             text = "is so old that it is taken only where nothing newer fits"
             return _obstacle(Tier.ANCIENT, text)
         return None
+
+    def _is_ancient(self, release: Release) -> bool:
+        """A pin that has to move may go to any release after it, however old that is."""
+        name, version = release.name, release.version
+        if not rules.is_curated(name):
+            return False
+        if name in self.request.nearest and version > self.request.nearest[name]:
+            return False
+        return rules.rules_for(name, version, self.host.platform).ancient
 
     def _obstacle_of_files(self, release: Release, needs: Sequence[Need]) -> Obstacle | None:
         selection, cutoff = self.selection(release), self.policy.cutoff(release.name)

@@ -96,3 +96,11 @@ def test_what_setuptools_vendors_is_not_added(index, lock):
     index.add("setuptools", "80.0.0")
     index.add("more-itertools", "10")
     assert lock("setuptools").pins == {"setuptools": "80.0.0"}
+
+
+def test_a_pin_that_has_to_move_may_take_an_ancient_release_after_it(index, lock):
+    for version in ("0.4.13", "0.4.23", "0.4.30"):
+        index.add("jax-cuda12-plugin", version, {"plugin/k.so": "sm80.so"})
+        index.add("jax", version, requires=[f"jax-cuda12-plugin=={version}; extra == 'cuda12'"])
+        index.add("jaxlib", version)
+    assert lock("jax==0.4.13", "--relax", "--system-cuda", "12").pins["jax"] == "0.4.23"
