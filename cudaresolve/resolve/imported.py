@@ -44,9 +44,17 @@ def warnings(solution: Solution, workspace: Workspace) -> Iterator[str]:
     """A sentence for each project whose locked release still lacks a name."""
     told = set()
     for build, imported in lacking(solution, workspace):
-        if build.name not in told:
+        if build.name not in told and _is_certain(build, imported, solution, workspace):
             told.add(build.name)
             yield f"{imported.origin} imports {_path(imported)}, which {build} does not have"
+
+
+def _is_certain(build: Build, imported: Imported, solution: Solution, workspace: Workspace) -> bool:
+    """Native code may add a name to a module. It is unlikely to add one that was in the source."""
+    if build.file.is_pure or not imported.name:
+        return True
+    releases = solution.pool.releases(build.name)
+    return workspace.exports.gap(releases, build.version, imported.module, imported.name).is_closed
 
 
 def lacking(solution: Solution, workspace: Workspace) -> list[tuple[Build, Imported]]:

@@ -127,7 +127,12 @@ def _held_back(solution: Solution, build: Build) -> Passed | None:
     if build.package.uses_gpu and solution.pool.target.newer_drivers:
         # The newest release may fail on a machine that is not the one to stop the very next.
         return min(newer, key=lambda passed: passed.version, default=None)
-    return next(newer, None)
+    newest = next(newer, None)
+    is_dated = day_for(build.name, solution.request) and not build.package.uses_gpu
+    if is_dated and newest and newest.ground is Ground.HOST:
+        # That the very newest needs another Python is no reason for a release years older.
+        return next((passed for passed in newer if passed.ground is not Ground.HOST), newest)
+    return newest
 
 
 def _grounds_to_tell(solution: Solution, build: Build) -> set[Ground]:

@@ -112,3 +112,8 @@ def test_the_lowest_versions_and_a_cut_off_for_one_project():
     assert str(locked("hub", policy=Policy(lowest="direct"))["hub"].version) == "0"
     own = Policy(exclude_newer="2023-06-01", exclude_newer_for=(("hub", None),))
     assert [str(pin.version) for pin in locked("hub ruff", policy=own)] == ["3", "1"]
+
+
+def test_the_date_is_the_reason_though_the_newest_release_needs_another_python(index):
+    index.add("hub", "4", python=">=3.99", **on("2026-01-01"))
+    assert "came after 2023-09-01" in locked("app==1 hub")["hub"].held_back

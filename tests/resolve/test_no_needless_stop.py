@@ -9,8 +9,10 @@ from cudaresolve import Settings, make_target
 from cudaresolve.compat.package import Package
 from cudaresolve.inputs.reading import parse_lines
 from cudaresolve.metadata import Metadata
+from cudaresolve.resolve.imported import warnings
 from cudaresolve.resolve.locking import make_lock
 from cudaresolve.resolve.request import Imported, Request
+from cudaresolve.resolve.solver import solve
 from cudaresolve.workspace import Workspace
 from tests.index.making import add_sdist, static
 from tests.support import HOST
@@ -172,3 +174,17 @@ def test_a_name_that_the_code_imports_holds_a_project_back(library):
 def test_an_imported_name_never_causes_a_refusal(library, index, lines, imported, version):
     index.add("app", "1", requires=["lib>=5"])
     assert str(locked(lines, imported=tuple(imported))["lib"].version) == version
+
+
+def test_a_name_that_native_code_may_add_is_not_said_to_be_lacking(index):
+    for version, code in (("1", b"old = 1"), ("2", b"")):
+        files = {"lib/__init__.py": code, "lib/c.so": "plain.so"}
+        index.add("lib", version, files, tag="cp311-cp311-manylinux_2_17_x86_64")
+
+    def warned(name):
+        request = Request(tuple(parse_lines(["lib==2"])), imported=(Imported("lib", name, "a.py"),))
+        with Workspace(Settings()) as workspace:
+            return list(warnings(solve(request, TARGET, workspace), workspace))
+
+    assert warned("old") == ["a.py imports lib.old, which lib 2 does not have"]
+    assert not warned("Tensor")
