@@ -14,8 +14,6 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-STDERR = 2
-"""As `into`, this sends a program's output to our own stderr, where it cannot mix with data."""
 NOT_STARTED = 127
 
 _Arguments = ParamSpec("_Arguments")
