@@ -156,6 +156,14 @@ class Order:
             pip=settings.pip(),
             fetch=fetcher(settings),
         )
+        if self.project and self.project.is_package and not self.is_for_conda:
+            # It is installed anyway, and a line for it would run its build once more.
+            itself = self.project.home.resolve().as_uri()
+            inputs.requirements[:] = [
+                line
+                for line in inputs.requirements
+                if line.requirement.url != itself or line.requirement.extras
+            ]
         inputs.requirements[:0] = parse_lines(self.requirements)
         inputs.constraints += parse_lines(self.constraints)
         inputs.overrides += parse_lines(self.overrides)
