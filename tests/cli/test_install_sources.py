@@ -72,7 +72,7 @@ def test_what_requires_the_sdist_does_not_sink_to_avoid_it(index, install):
 
 def test_a_program_that_a_wheel_has_is_fetched_for_the_build_alone(index, install, venv):
     script = b"[console_scripts]\nswig-for-tests = os:getcwd\n"
-    index.add("swig", "4.1", {"swig-4.1.dist-info/entry_points.txt": script})
+    index.add("swig", "4.1", {"swig-4.1.dist-info/entry_points.txt": script}, tag="py3-none-any")
     require("physics")
     result = install()
     assert result.code == 0, result.err
@@ -82,7 +82,7 @@ def test_a_program_that_a_wheel_has_is_fetched_for_the_build_alone(index, instal
 def test_exclude_newer_reaches_such_a_program(index, install):
     script = b"[console_scripts]\nswig-for-tests = os:getcwd\n"
     files = {"swig-4.1.dist-info/entry_points.txt": script}
-    index.add("swig", "4.1", files, uploaded="2026-12-01T00:00:00Z")
+    index.add("swig", "4.1", files, uploaded="2026-12-01T00:00:00Z", tag="py3-none-any")
     require("physics")
     assert install("--exclude-newer", "2026-11-01").code == 3
     assert install("--exclude-newer", "2026-12-02").code == 0
