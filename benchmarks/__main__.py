@@ -8,9 +8,9 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import grid, imports, projects, races, report, scaling
+from benchmarks import first_run, grid, imports, projects, races, report, scaling
 
-PARTS = ("imports", "projects", "races", "grid", "interfaces", "growth")
+PARTS = ("first-run", "imports", "projects", "races", "grid", "interfaces", "growth")
 
 
 def full_path(text: str) -> Path:
@@ -29,6 +29,8 @@ compileall.compile_dir(races.ROOT / "cudaresolve", quiet=1)  # As an installer w
 with tempfile.TemporaryDirectory() as scratch:
     os.chdir(scratch)
     os.environ.update(CUDARESOLVE_NO_VENDOR_INDEXES="1", XDG_CACHE_HOME=scratch)
+    if "first-run" in parts:
+        report.fill("first-run", first_run.HEADER, first_run.rows(runs))
     if "imports" in parts and args.corpus:
         report.fill("imports", imports.HEADER, imports.rows(args.corpus[-1]))
     if "projects" in parts and args.corpus:

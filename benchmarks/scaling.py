@@ -18,6 +18,10 @@ SETS = {
     "large": "torch torchaudio lightning timm sentence-transformers jupyterlab scikit-image boto3",
 }
 ENVIRONMENTS = {"small": ["cupy"], "large": ["pytorch", "scikit-learn", "pandas"]}
+_IMPORT_ERRORS = {
+    "small": "ImportError: cannot import name 'url_quote' from 'werkzeug.urls'",
+    "large": "ImportError: cannot import name 'top_k_top_p_filtering' from 'transformers'",
+}
 _API = (
     "import cudaresolve as c, sys; c.lock(target=c.make_target('H100', '595'), files=sys.argv[1:])"
 )
@@ -38,6 +42,8 @@ def _interfaces(size: str) -> dict[str, Command]:
     install = [TOOL, "install", file, "-o", f"{size}.lock", "--installer=uv", *python, *EASY]
     install += cached
     first = SETS[size].split()[0]
+    Path(f"{size}-import.log").write_text(_IMPORT_ERRORS[size])
+    target = [*python, *EASY, *cached]
     return {
         "`lock`, empty cache": lock(file, *EASY, cold=True),
         "`lock`, unchanged": Command([TOOL, "lock", file, "-o", f"{size}.lock", *EASY, *cached]),
@@ -51,7 +57,15 @@ def _interfaces(size: str) -> dict[str, Command]:
         ),
         "`install --no-verify` with uv, all in place": Command([*install, "--no-verify"]),
         "`install` with uv, all in place": Command(install),
-        "`doctor`": Command([TOOL, "doctor", *python, *EASY, *cached]),
+        "`run python -c pass`, all in place": Command(
+            [TOOL, "run", "-o", f"{size}.lock", *target, "python", "-c", "pass"]
+        ),
+        "`doctor`": Command([TOOL, "doctor", *target]),
+        "`doctor --log` with a name to look up, empty cache": Command(
+            [TOOL, "doctor", "--log", f"{size}-import.log", "--cache-dir", "cold"],
+            fresh=[Path("cold")],
+            exits=(1,),
+        ),
         "`doctor --log`": Command([TOOL, "doctor", "--log", f"{size}.log"], exits=(1,)),
         "`cudaresolve.lock()`": Command([sys.executable, "-c", _API, file]),
         "`lock environment.yml`": Command(
