@@ -17,7 +17,7 @@ from cudaresolve.api.lock import open_workspace
 from cudaresolve.api.order import Options, Order
 from cudaresolve.api.planning import InstallPlanner
 from cudaresolve.api.projects import with_inputs
-from cudaresolve.api.sites import Manner, Site, site_of_wheels
+from cudaresolve.api.sites import Manner, Site, by_conda_or_wheels, site_of_wheels
 from cudaresolve.api.targets import Machines
 from cudaresolve.audit.installed import judgement, receipt
 from cudaresolve.audit.installed.receipt import Receipt
@@ -123,6 +123,8 @@ def install_job(
     on_planned: Callable[[InstallResult], None] | None = None,
 ) -> InstallResult:
     """The job `install`. `on_planned` hears of the first lock, before anything is downloaded."""
+    if not manner.prefix:
+        job = by_conda_or_wheels(job, progress)
     with ExitStack() as stack:
         site = stack.enter_context(_site(job, manner, progress))
         reading = _read(site.fit(job), progress)

@@ -49,8 +49,24 @@ def with_inputs(job: Job, follows_lock: bool = False, entry: str = "") -> Job:
         job = job._replace(machines=_with_gpus(declarations(job.machines), recorded))
     if not folder:
         return job
-    earlier = recorded.values("script") if recorded and recorded.has_inputs([folder]) else []
-    return _for_folder(job, folder, [*earlier, *job.order.scripts], entry)
+    if not (recorded and recorded.has_inputs([folder])):
+        return _for_folder(job, folder, job.order.scripts, entry)
+    job = _for_folder(job, folder, [*recorded.values("script"), *job.order.scripts], entry)
+    return job if recorded.is_of_conda else with_wheels(job)
+
+
+def with_wheels(job: Job) -> Job:
+    """A project's job in which wheels serve its conda file, if it has one."""
+    project = job.order.project
+    if not (project and job.order.is_for_conda):
+        return job
+    project.needs_wheels = True
+    return job._replace(order=replace(job.order, files=tuple(project.files)))
+
+
+def has_a_lock(job: Job) -> bool:
+    """Whether there is a lock that the job would replace."""
+    return _recorded(job) is not None
 
 
 def for_the_locks_target(job: Job) -> Job:

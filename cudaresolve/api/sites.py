@@ -10,13 +10,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cudaresolve.api.fitting import for_environment
-from cudaresolve.api.jobs import Job, Reading
+from cudaresolve.api.jobs import Job, Reading, read
+from cudaresolve.api.lock import draft, open_workspace
+from cudaresolve.api.projects import has_a_lock, with_wheels
 from cudaresolve.api.python_choice import choose_python, with_python
 from cudaresolve.api.targets import declarations
 from cudaresolve.audit.installed import receipt
 from cudaresolve.audit.installed.distributions import Listing, list_distributions
 from cudaresolve.audit.installed.environment import Environment, of_python
-from cudaresolve.errors import InputError
+from cudaresolve.errors import IncompatibleError, InputError
 from cudaresolve.installing import environments, pythons
 from cudaresolve.installing.journal import Journal
 from cudaresolve.installing.trial import Trial
@@ -164,8 +166,26 @@ def _in_use(job: Job) -> Path | None:
     return environments.active() or on_path or (own if own.exists() else None)
 
 
+def by_conda_or_wheels(job: Job, progress: Progress) -> Job:
+    """Wheels serve a project's conda file where its channels have no builds that run."""
+    if not (job.order.project and job.order.is_for_conda) or has_a_lock(job):
+        return job
+    reading = read(job._replace(destination=None))
+    reading = replace(reading, order=replace(reading.order, project=None))
+    with open_workspace(reading, progress) as workspace:
+        try:
+            with workspace.quietly():
+                draft(reading, workspace)
+        except IncompatibleError as error:
+            progress.tell(f"Trying wheels, as conda has no lock for {job.order.files[0]}:")
+            progress.tell(f"  {error.message}")
+            return with_wheels(job)
+    return job
+
+
 def for_its_python(job: Job, progress: Progress) -> Job:
     """A project's job for the Python that `install` would use, so that `lock` agrees with that."""
+    job = by_conda_or_wheels(job, progress)
     if not job.order.project or job.order.is_for_conda:
         return job
     if declarations(job.machines)[0].python_version:

@@ -10,7 +10,7 @@ from dataclasses import fields
 from itertools import pairwise
 
 from cudaresolve.errors import InputError
-from cudaresolve.inputs.kinds import is_input_file
+from cudaresolve.inputs.kinds import is_input_file, is_yaml
 from cudaresolve.names import normalize
 from cudaresolve.net.credentials import without_credentials
 from cudaresolve.target import nvml
@@ -23,6 +23,7 @@ class Recorded:
     """The words on the remake line of a lock's `text`. Another tool's lock has none."""
 
     def __init__(self, text: str, name: str):
+        self.is_of_conda = is_yaml(name) or "\n@EXPLICIT" in text
         self._words: list[str] = []
         found = re.search(r"^# remake: (.*)", text, re.MULTILINE)
         if found and text.startswith("# cudaresolve "):

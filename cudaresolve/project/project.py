@@ -45,6 +45,8 @@ class Project:
         self.home = self.layout.folder
         self.metadata: Metadata | None = None
         """That of its own package, once a build has had to tell it."""
+        self.needs_wheels = False
+        """Whether conda has turned out to have no builds for its file that run."""
         self.is_described = False
         """Whether the user has been told what it needs. One install may lock it many times."""
 
@@ -64,9 +66,9 @@ class Project:
     def conda_as_wheels(self) -> CondaFile | None:
         """Its conda file, where wheels serve it: an old one has no builds that run any more."""
         conda = self.conda
-        if conda and not self.layout.requirements and (conda.is_old or conda.is_export):
-            return conda
-        return None
+        if not conda or self.layout.requirements:
+            return None
+        return conda if conda.is_old or conda.is_export or self.needs_wheels else None
 
     @property
     def files(self) -> list[str]:
