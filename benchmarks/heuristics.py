@@ -88,7 +88,7 @@ def _pins(request: Request, target: Target, workspace: Workspace) -> dict[str, s
     try:
         request = prepared(request, target, workspace)[0].with_tactics(is_trial=True)
         builds = Adjuster(request, target, workspace, RELAXING).solve().solution.builds
-    except (ImpossibleError, CudaResolveError):
+    except ImpossibleError, CudaResolveError:
         return {}
     return {
         name: str(build.version) + ("" if build.file.is_wheel else ":source")

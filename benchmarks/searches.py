@@ -127,7 +127,7 @@ class Ours(Shared):
 def outcome(solver, graph, roots, best):
     try:
         pins = solver.solve(roots)
-    except (RecursionError, resolvelib.ResolutionTooDeep):
+    except RecursionError, resolvelib.ResolutionTooDeep:
         return "crashed or gave up"
     if not pins:
         return "refused wrongly" if best else "right"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,10 +13,8 @@ ROOT = (_PACKAGE if (_PACKAGE / "index_data").is_dir() else _PACKAGE.parent) / "
 
 def parse_toml(text: str) -> dict[str, Any]:
     """Parse TOML, or raise ValueError."""
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
+    import tomllib
+
     try:
         return tomllib.loads(text)
     except RecursionError:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cache
-from typing import TypeVar
 
 from packaging.markers import Marker
 from packaging.requirements import Requirement
@@ -14,7 +13,6 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from cudaresolve.metadata import Metadata
 from cudaresolve.names import normalize
 
-_Node = TypeVar("_Node", bound=Hashable)
 _QUOTED = re.compile(r"""['"][\w.-]+['"]""")
 _OPERATOR = r" (?:[<>=!~]+|in|not in) "
 _KERNEL = r"platform_(?:release|version)"
@@ -72,7 +70,9 @@ def mentioned(metadata: Metadata) -> set[str]:
     return {normalize(re.split(r"[^\w.-]", line, maxsplit=1)[0]) for line in metadata.requires}
 
 
-def reach(starts: Iterable[_Node], children: Callable[[_Node], Iterable[_Node]]) -> list[_Node]:
+def reach[Node: Hashable](
+    starts: Iterable[Node], children: Callable[[Node], Iterable[Node]]
+) -> list[Node]:
     """Every node that can be reached from `starts`, nearest first. Each is visited once."""
     found = dict.fromkeys(starts)
     for node in (queue := list(found)):

@@ -9,15 +9,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import IO, TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
 NOT_STARTED = 127
 
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
 _THREAD = threading.local()
 
 
@@ -54,12 +52,12 @@ class Team:
     def _join(self) -> None:
         _THREAD.team = self
 
-    def submit(
+    def submit[**Arguments, Result](
         self,
-        work: Callable[_Arguments, _Result],
-        *args: _Arguments.args,
-        **kwargs: _Arguments.kwargs,
-    ) -> Future[_Result]:
+        work: Callable[Arguments, Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Future[Result]:
         """Start some work on one of the threads."""
         return self._threads.submit(work, *args, **kwargs)
 

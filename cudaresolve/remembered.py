@@ -46,7 +46,7 @@ def load(root: str) -> dict[str, Any]:
             stored: dict[str, Any] = json.load(file)
         if stored["version"] == __version__ and is_unchanged(stored["environment"]):
             return stored
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         pass
     return {}
 

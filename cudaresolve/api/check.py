@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Unpack
 
 from cudaresolve.api.order import Options, Order, fetcher
 from cudaresolve.api.requesting import make_request
@@ -39,9 +39,6 @@ from cudaresolve.resolve.request import Request
 from cudaresolve.settings import Settings
 from cudaresolve.target.model import Target
 from cudaresolve.workspace import Workspace
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 
 class Origin(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike, fspath
-from typing import TYPE_CHECKING
+from typing import Unpack
 
 from cudaresolve.api.order import Options, Order
 from cudaresolve.api.requesting import make_request
@@ -29,9 +29,6 @@ from cudaresolve.target.declare import Declaration
 from cudaresolve.target.host import MACS, PLATFORMS, platform_of
 from cudaresolve.target.model import Target
 from cudaresolve.workspace import Workspace
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 
 @dataclass(frozen=True)

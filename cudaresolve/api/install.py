@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Unpack
 
 from cudaresolve import files
 from cudaresolve.api import remembering
@@ -40,9 +40,6 @@ from cudaresolve.resolve.result import Lock
 from cudaresolve.settings import Settings
 from cudaresolve.text import one_line
 from cudaresolve.workspace import Workspace
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 _RECEIPT = files.FileKind("a receipt", lambda text: True)
 

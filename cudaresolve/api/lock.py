@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from os import PathLike, fspath
-from typing import TYPE_CHECKING
+from typing import Unpack
 
 from cudaresolve.api.drafts import Adjust, Why
 from cudaresolve.api.jobs import Job, Reading, check_same_inputs, read
@@ -46,9 +46,6 @@ from cudaresolve.resolve.why import newer_releases
 from cudaresolve.settings import Settings
 from cudaresolve.target.model import Target
 from cudaresolve.workspace import Workspace
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 
 def lock(

@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, fields, replace
-from datetime import date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -269,8 +269,8 @@ def _moment(text: str) -> datetime:
 
 def _in_utc(moment: datetime) -> str:
     try:
-        return moment.astimezone(timezone.utc).replace(tzinfo=None).isoformat(timespec="seconds")
-    except (OverflowError, ValueError, OSError):
+        return moment.astimezone(UTC).replace(tzinfo=None).isoformat(timespec="seconds")
+    except OverflowError, ValueError, OSError:
         raise InputError(f"{moment} is too far off to be a cut-off date") from None
 
 
@@ -279,7 +279,7 @@ def _cutoff(text: str) -> str:
     moment = _moment(text)
     if len(text) <= len("2026-12-31"):
         return f"{moment.date()}T24"
-    return _in_utc(moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc))
+    return _in_utc(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
 
 
 def _earliest(stated: str | None, pips: str | None) -> str | None:
@@ -291,5 +291,5 @@ def _earliest(stated: str | None, pips: str | None) -> str | None:
 def _pip_cutoff(text: str | None) -> str | None:
     """pip's `uploaded-prior-to`: a number of days ago, or a time that is local by default."""
     if days := re.fullmatch(r"P(\d{1,5})D", text or ""):
-        return _in_utc(datetime.now(timezone.utc) - timedelta(int(days[1])))
+        return _in_utc(datetime.now(UTC) - timedelta(int(days[1])))
     return _in_utc(_moment(text)) if text else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
@@ -47,7 +47,7 @@ class Modules:
     """The library of NVIDIA's that they came from, where one was linked in statically."""
 
 
-class Form(str, Enum):
+class Form(StrEnum):
     """How a binary carries its GPU code."""
 
     LOADED = ""

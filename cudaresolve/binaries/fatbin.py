@@ -209,7 +209,7 @@ def _unpack(payload: bytes, compression: str, packed: int, unpacked: int) -> byt
             return bytes(lz4.block.decompress(payload[:packed], uncompressed_size=unpacked))
         if compression == "zstd":
             return zstandard.ZstdDecompressor().stream_reader(payload[:packed]).read(unpacked)
-    except (lz4.block.LZ4BlockError, zstandard.ZstdError):
+    except lz4.block.LZ4BlockError, zstandard.ZstdError:
         return b""
     return payload
 

@@ -78,7 +78,7 @@ def _is_script(member: zipfile.ZipInfo) -> bool:
 
 def read_ahead(
     archive: Archive, digest: Callable[[bytes], None], advance: Callable[[int], None]
-) -> Generator[bytes, None, None]:
+) -> Generator[bytes]:
     """Fetch and hash on a second thread, a few chunks ahead of the inflater."""
 
     def hashed() -> Iterator[bytes]:

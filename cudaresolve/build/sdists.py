@@ -87,7 +87,7 @@ def _holds_everywhere(root: Path, project: Mapping[str, Any], published: Metadat
         return False
     try:
         return Script(root / "setup.py").states_the_same_requirements_everywhere()
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
 
 
@@ -140,7 +140,7 @@ def _assemble(name: Any, version: Any, python: Any, plain: Any, extras: Any) -> 
         return None
     try:
         return Metadata(name, version, python, tuple(lines()), tuple(map(normalize, extras)))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 

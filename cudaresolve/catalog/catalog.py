@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import Enum
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,7 +37,7 @@ _TAIL = 1 << 16
 _SIBLING_SIZES = 1.1
 
 
-class Evidence(str, Enum):
+class Evidence(StrEnum):
     """How a file's contents are known."""
 
     MEASURED = "measured"

@@ -35,7 +35,7 @@ def table(rows: Iterable[Sequence[str]], indent: str = "") -> list[str]:
     """Rows of equal length as aligned lines."""
     cells = list(rows)
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    padded = ("  ".join(map(str.ljust, row, widths)) for row in cells)
+    padded = ("  ".join(map(str.ljust, row, widths, strict=True)) for row in cells)
     return [(indent + line).rstrip() for line in padded]
 
 

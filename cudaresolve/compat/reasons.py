@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import Enum
+from enum import StrEnum
 
 from cudaresolve.binaries.facts import Code
 from cudaresolve.target.cuda import Floor
@@ -12,7 +12,7 @@ from cudaresolve.target.gpus import Gpu
 from cudaresolve.target.host import Host
 
 
-class Kind(str, Enum):
+class Kind(StrEnum):
     """What a reason is about."""
 
     KERNELS = "kernels"

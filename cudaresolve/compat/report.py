@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from enum import Enum
+from enum import StrEnum
 
 from cudaresolve.compat.links import Link
 from cudaresolve.compat.package import Package
@@ -12,7 +12,7 @@ from cudaresolve.compat.reasons import Reason
 from cudaresolve.target.model import Target
 
 
-class Status(str, Enum):
+class Status(StrEnum):
     """How a package, a set of them or a single check came out. The best comes first."""
 
     RUNS = "runs"

@@ -9,7 +9,7 @@ import re
 import tempfile
 from collections.abc import Coroutine, Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import rattler
 from rattler import Channel, ChannelConfig, Gateway, RepoDataRecord, SourceConfig
@@ -22,15 +22,13 @@ from cudaresolve.net.trust import write_bundle
 from cudaresolve.net.workers import in_parallel
 from cudaresolve.workspace import Workspace
 
-_Result = TypeVar("_Result")
-
 
 def public(text: str) -> str:
     """The text without the logins and tokens of any address in it."""
     return re.sub(r"(://[^/\s]+)/t/[^/\s]+", r"\1", re.sub(r"(?<=://)[^/\s]*@", "", text))
 
 
-def run(work: Coroutine[Any, Any, _Result]) -> _Result:
+def run[Result](work: Coroutine[Any, Any, Result]) -> Result:
     """Wait for py-rattler. Its own thread leaves a caller's event loop, as in Jupyter, alone."""
     return in_parallel(asyncio.run, [work], 1)[0]
 

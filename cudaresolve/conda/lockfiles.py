@@ -115,7 +115,7 @@ def _other_platforms(path: Path, subdir: str) -> dict[str, Any] | None:
         document = yaml.safe_load(path.read_bytes())
         rows = [row for row in document["package"] if row["platform"] != subdir]
         return {"package": rows, "content_hash": dict(document["metadata"]["content_hash"])}
-    except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError):
+    except OSError, yaml.YAMLError, LookupError, TypeError, ValueError:
         return None
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from cudaresolve.errors import InputError
 from cudaresolve.index import _public
@@ -15,7 +15,6 @@ from cudaresolve.index import _public
 if TYPE_CHECKING:
     from cudaresolve.index.corrections import Correction
 
-_Item = TypeVar("_Item")
 _LIKE_A_SERVER = re.compile(r"https?:|[^/\\]*@|[\w-]{2,}(\.[\w-]+)*:[^/\\]|[\w-]+(\.[\w-]+)+/")
 
 
@@ -130,7 +129,7 @@ class IndexOptions:
         return replace(self, traits=self.traits + added)
 
 
-def _joined(first: tuple[_Item, ...], second: tuple[_Item, ...]) -> tuple[_Item, ...]:
+def _joined[Item](first: tuple[Item, ...], second: tuple[Item, ...]) -> tuple[Item, ...]:
     return tuple(dict.fromkeys(first + second))
 
 

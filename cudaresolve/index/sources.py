@@ -6,7 +6,6 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
-from typing import TypeVar
 from urllib.parse import quote, urljoin
 
 from packaging.version import InvalidVersion, Version
@@ -18,7 +17,6 @@ from cudaresolve.net.http import Client, NetworkError
 
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 _UNSAFE = re.compile(r"[^!-~]|[\\\"']|;$")
-_Named = TypeVar("_Named", Row, Run)
 
 
 def group(project: str, source: Source, base: str, rows: Iterable[Row]) -> list[Release]:
@@ -33,18 +31,18 @@ def _listed(project: str, source: Source, page: Page) -> list[Release]:
     return _releases(project, source, page.runs, load, upload_days)
 
 
-def _releases(
+def _releases[Named: (Row, Run)](
     project: str,
     source: Source,
-    items: Iterable[_Named],
-    load: Callable[[Sequence[_Named]], list[File]],
-    days: Callable[[Sequence[_Named]], list[str]] | None = None,
+    items: Iterable[Named],
+    load: Callable[[Sequence[Named]], list[File]],
+    days: Callable[[Sequence[Named]], list[str]] | None = None,
 ) -> list[Release]:
     """Items start with a file's name. They become files only for releases that are looked at."""
-    spelled: dict[str | None, list[_Named]] = {}
+    spelled: dict[str | None, list[Named]] = {}
     for item in items:
         spelled.setdefault(version_in(item[0], project), []).append(item)
-    by_version: dict[Version, list[_Named]] = {}
+    by_version: dict[Version, list[Named]] = {}
     for text, members in spelled.items():
         try:
             by_version.setdefault(Version(text or ""), []).extend(members)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from packaging.version import InvalidVersion, Version
@@ -156,4 +156,4 @@ def cutoff(value: object, file: str) -> str | None:
     if not span or _SPAN.sub("", span):
         raise InputError(f"{file}: exclude-newer takes a date, or hours, days or weeks: {text!r}")
     seconds = sum(int(count) * _SECONDS[unit[0].lower()] for count, unit in _SPAN.findall(span))
-    return (datetime.now(timezone.utc) - timedelta(seconds=min(seconds, 10**9))).isoformat()
+    return (datetime.now(UTC) - timedelta(seconds=min(seconds, 10**9))).isoformat()

@@ -74,7 +74,7 @@ def _is_intact(copy: Distribution, file: File, workspace: Workspace) -> bool:
                 return False
             if LIBRARY_NAME.search(path) and str((copy.root / path).stat().st_size) != size:
                 return False
-    except (UnfinishedError, OSError, ValueError, IndexError):
+    except UnfinishedError, OSError, ValueError, IndexError:
         return False
     return True
 

@@ -72,7 +72,7 @@ def build(
         supplied.add(lack.requirement)
         try:
             programs = _programs_of(lack.requirement, pin, policy, workspace)
-        except (UnfinishedError, StepError):
+        except UnfinishedError, StepError:
             raise failure from None
         workspace.progress.tell(f"Fetched {lack.requirement} for the build of {pin.package}")
         path = installer.variables.get("PATH") or os.pathsep.join(os.get_exec_path())

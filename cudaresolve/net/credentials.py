@@ -280,7 +280,9 @@ def _check_server(url: str) -> None:
 
 def _shared(one: str, other: str) -> int:
     """How many leading parts the paths of two URLs have in common."""
-    return sum(takewhile(bool, map(str.__eq__, one.split("/")[3:], other.split("/")[3:])))
+    return sum(
+        takewhile(bool, map(str.__eq__, one.split("/")[3:], other.split("/")[3:], strict=False))
+    )
 
 
 def _replaced(text: str, replacements: dict[str, str]) -> str:

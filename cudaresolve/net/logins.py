@@ -33,7 +33,7 @@ def from_netrc() -> dict[str, Login]:
 
         try:
             hosts = netrc.netrc(path).hosts
-        except (OSError, ValueError, netrc.NetrcParseError):
+        except OSError, ValueError, netrc.NetrcParseError:
             continue  # As in pip, a file that cannot be read supplies nothing.
         return {
             host: Login(user or account or "", password or "")
@@ -53,5 +53,5 @@ def from_keyring(service: str, user: str | None) -> Login | None:
     try:
         answer = json.loads(done.output)
         return Login(answer["username"], answer["password"])
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         return None

@@ -61,7 +61,7 @@ class _Retry(urllib3.Retry):
     def get_retry_after(self, response: urllib3.BaseHTTPResponse) -> float | None:
         try:
             return super().get_retry_after(response)
-        except (InvalidHeader, ValueError, OverflowError):
+        except InvalidHeader, ValueError, OverflowError:
             return None  # The status says more than a header that is no time.
 
     def increment(self, *args: Any, **event: Any) -> Any:

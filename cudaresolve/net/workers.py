@@ -8,10 +8,7 @@ from concurrent.futures import Future
 from contextlib import closing
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, TypeVar
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
+from typing import Any
 
 
 class Workers:
@@ -25,9 +22,9 @@ class Workers:
         self._lock = threading.Lock()
         self._queue: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
 
-    def submit(self, work: Callable[[], _Result]) -> Future[_Result]:
+    def submit[Result](self, work: Callable[[], Result]) -> Future[Result]:
         """Queue some work. Its failure is raised only to a caller that asks for its result."""
-        answer: Future[_Result] = Future()
+        answer: Future[Result] = Future()
         with self._lock:
             self._queue.put((work, answer))
             has_room = self._started < self._limit and not self._closed
@@ -49,7 +46,7 @@ class Workers:
                 self._queue.put(None)
 
 
-def settle(work: Callable[[], _Result], answer: Future[_Result]) -> None:
+def settle[Result](work: Callable[[], Result], answer: Future[Result]) -> None:
     """Do the work, and put its result or its failure in `answer`."""
     try:
         answer.set_result(work())
@@ -57,9 +54,9 @@ def settle(work: Callable[[], _Result], answer: Future[_Result]) -> None:
         answer.set_exception(error)
 
 
-def in_parallel(
-    work: Callable[[_Item], _Result], items: Iterable[_Item], limit: int
-) -> list[_Result]:
+def in_parallel[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], limit: int
+) -> list[Result]:
     """Do `work` on each item, `limit` at a time. The results are in the order of the items."""
     with closing(Workers(limit)) as workers:
         answers = [workers.submit(partial(work, item)) for item in items]
@@ -73,13 +70,13 @@ class Once:
         self._lock = threading.Lock()
         self._answers: dict[object, Future[Any]] = {}
 
-    def __call__(self, key: object, work: Callable[[], _Result]) -> _Result:
+    def __call__[Result](self, key: object, work: Callable[[], Result]) -> Result:
         """The answer for `key`, from `work` if nobody has asked before."""
         with self._lock:
             is_first = key not in self._answers
             if is_first:
                 self._answers[key] = Future()
-            answer: Future[_Result] = self._answers[key]
+            answer: Future[Result] = self._answers[key]
         if is_first:
             settle(work, answer)
         return answer.result()

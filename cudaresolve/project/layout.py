@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -142,26 +142,33 @@ def _usable(paths: Sequence[Path], folder: Path, target: Target) -> list[Path]:
 def _best(paths: Sequence[Path], folder: Path, target: Target, lenient: bool = False) -> list[Path]:
     """The usual file, and the one for the target's hardware, which may take its place."""
     labels = {path: _label(path, folder) for path in paths}
-    usual = [path for path in paths if _is_usual(labels[path])]
-    is_for_target = words.is_for_gpu if target.gpus else words.is_for_cpu
-    special = [path for path in paths if is_for_target(labels[path])]
-    if special:
-        newest = max(words.cuda_in(labels[path]) for path in special)
-        special = [path for path in special if words.cuda_in(labels[path]) == newest]
-    if not (usual or special):
-        usual = [path for path in paths if not words.is_for_cpu(labels[path])] or list(paths)
-    # The plainest name at the root is the one that a README means.
-    usual = [path for path in usual if labels[path] in ("requirements", "environment")] or usual
+    special = _for_the_hardware(labels, target)
+    usual = _usual(labels, needs_one=not special)
     if len(special) > 1 and usual:
         special = []
-    for equals in (special, [] if special else usual):
-        if len(equals) > 1 and not lenient:
-            raise _undecided("files are equally good", equals)
+    equals = special or usual
+    if len(equals) > 1 and not lenient:
+        raise _undecided("files are equally good", equals)
     if not (special and usual):
-        return (special or usual)[:1]
+        return equals[:1]
     own, others = _names_in(special[0]), _names_in(usual[0])
     stands_alone = 2 * len(own & others) > len(others)
     return special[:1] if stands_alone else [usual[0], special[0]]
+
+
+def _for_the_hardware(labels: Mapping[Path, str], target: Target) -> list[Path]:
+    """Of the files that are named for several releases of CUDA, those for the newest."""
+    is_for_target = words.is_for_gpu if target.gpus else words.is_for_cpu
+    cudas = {path: words.cuda_in(label) for path, label in labels.items() if is_for_target(label)}
+    return [path for path, cuda in cudas.items() if cuda == max(cudas.values())]
+
+
+def _usual(labels: Mapping[Path, str], needs_one: bool) -> list[Path]:
+    found = [path for path, label in labels.items() if _is_usual(label)]
+    if needs_one and not found:
+        found = [path for path in labels if not words.is_for_cpu(labels[path])] or list(labels)
+    # The plainest name at the root is the one that a README means.
+    return [path for path in found if labels[path] in ("requirements", "environment")] or found
 
 
 def _is_usual(label: str) -> bool:

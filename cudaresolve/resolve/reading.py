@@ -31,7 +31,7 @@ def examined(solution: Solution) -> Solution | None:
     # A GPU package is the likeliest to fail, and it decides which of NVIDIA's libraries are needed.
     large.sort(key=lambda b: (not b.package.rules.curated, b.package.rules.promised))
     read = in_parallel(partial(_read, pool), small, 8)
-    if not all(map(partial(_is_harmless, pool), small, read)):
+    if not all(map(partial(_is_harmless, pool), small, read, strict=False)):
         return None
     for build in large:
         read.append(_read(pool, build))

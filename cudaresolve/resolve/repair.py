@@ -50,7 +50,7 @@ def smallest_fix(
     )
     try:
         adjusted = Adjuster(request, target, workspace, [*RELAXING, Move.ANY_CUDA]).solve()
-    except (ImpossibleError, GaveUpError):
+    except ImpossibleError, GaveUpError:
         return None
     best = adjusted.solution
     chosen = {name: build.version for name, build in best.builds.items()}

@@ -11,10 +11,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Generic, TypeVar
-
-Step = TypeVar("Step")
-State = TypeVar("State")
 
 # A cost is counted in days: how far a pin would have to move to be as unwelcome.
 ANOTHER_PYTHON = 300
@@ -35,7 +31,7 @@ def cost_of_move(old_day: str | None, new_day: str | None, releases: int) -> int
     return CHANGED_LINE + days + releases
 
 
-class Problem(ABC, Generic[Step, State]):
+class Problem[Step, State](ABC):
     """Something that fails, and the steps that might mend it. A `State` is a trial's result."""
 
     max_trials = 60
@@ -70,14 +66,14 @@ class Problem(ABC, Generic[Step, State]):
 
 
 @dataclass(frozen=True)
-class Repair(Generic[Step, State]):
+class Repair[Step, State]:
     """The steps that were taken, and where they led. That may still be a failure."""
 
     steps: list[Step]
     state: State
 
 
-def repair(problem: Problem[Step, State], start: State) -> Repair[Step, State]:
+def repair[Step, State](problem: Problem[Step, State], start: State) -> Repair[Step, State]:
     """Take steps from `start` until the problem is solved, no step helps, or the trials run out."""
     loop = _Loop(problem)
     best: Repair[Step, State] = Repair([], start)
@@ -89,12 +85,14 @@ def repair(problem: Problem[Step, State], start: State) -> Repair[Step, State]:
     return loop.take_back(best, best.steps) if problem.takes_back else best
 
 
-def fewest_steps(problem: Problem[Step, State], solved: Repair[Step, State]) -> Repair[Step, State]:
+def fewest_steps[Step, State](
+    problem: Problem[Step, State], solved: Repair[Step, State]
+) -> Repair[Step, State]:
     """The loop's second half alone, for a caller that starts with every step taken."""
     return _Loop(problem).take_back(solved, solved.steps)
 
 
-class _Loop(Generic[Step, State]):
+class _Loop[Step, State]:
     def __init__(self, problem: Problem[Step, State]):
         self._problem = problem
         self._trials = 0

@@ -64,5 +64,5 @@ def this_glibc() -> MajorMinor | None:
     """None on a system that has another C library."""
     try:
         return major_minor((os.confstr("CS_GNU_LIBC_VERSION") or "").split()[1])
-    except (AttributeError, IndexError, OSError, ValueError):
+    except AttributeError, IndexError, OSError, ValueError:
         return None

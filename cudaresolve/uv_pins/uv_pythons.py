@@ -70,7 +70,7 @@ def _require_narrow(
     for text in map(str, own):
         try:
             admitted = [host for host in unchecked if applies(Marker(text), host.markers)]
-        except (InvalidMarker, ValueError):
+        except InvalidMarker, ValueError:
             raise InputError(f"{filename}: {text!r} in environments is not a marker") from None
         if not admitted:
             continue

@@ -194,5 +194,5 @@ def text_of(path: Path) -> str:
     """The text of a file that installers may leave out. Empty where they did."""
     try:
         return path.read_text("utf-8", errors="replace")
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return ""

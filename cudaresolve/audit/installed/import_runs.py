@@ -141,7 +141,7 @@ def _take_report(trial: Path) -> dict[str, Any] | None:
     path = trial.with_name(f"{trial.name}.report")
     try:
         return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     finally:
         path.unlink(missing_ok=True)

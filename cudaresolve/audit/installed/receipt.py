@@ -50,7 +50,7 @@ def load(root: Path) -> Receipt:
         cpu_ok, without, overridden = names
         waivers = Waivers(cpu_ok, without, overridden, bool(given["newest"]))
         return Receipt(waivers, dict(stored["launched"]))
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         return Receipt()
 
 

@@ -31,6 +31,6 @@ def is_stub(archive: Archive) -> bool:
                 script = sdist.extractfile(member) if len(folders) < 2 and name in SCRIPTS else None
                 if script and downloads_its_wheel(script.read(MAX_STUB).decode(errors="replace")):
                     return True
-    except (tarfile.TarError, EOFError, ValueError):
+    except tarfile.TarError, EOFError, ValueError:
         pass  # Whatever it is, the reader of real source has the last word on it.
     return False
