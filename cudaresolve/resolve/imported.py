@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 
 from cudaresolve.exports.lookup import Answer
 from cudaresolve.exports.providers import is_standard, providers_of
+from cudaresolve.index.files import Release
 from cudaresolve.names import normalize
 from cudaresolve.net.workers import in_parallel
 from cudaresolve.resolve.model import Build
@@ -27,6 +28,11 @@ def with_imported_names(solution: Solution, workspace: Workspace) -> Request | N
         if any(need.exact for need in own) or any(wish.name == build.name for wish in wishes):
             continue
         gap = workspace.exports.gap(releases, build.version, imported.module, imported.name)
+        earlier = _earlier_names(build, imported, solution, workspace)
+        gap = gap._replace(
+            before=_unless_it_loses(earlier, gap.before, workspace),
+            after=_unless_it_loses(earlier, gap.after, workspace),
+        )
         if not gap.is_closed:
             continue
         requirement = Requirement(f"{build.name}{gap.specifier}")
@@ -38,6 +44,31 @@ def with_imported_names(solution: Solution, workspace: Workspace) -> Request | N
         if wish not in request.wishes and any(r.version in gap.specifier for r in allowed):
             wishes.append(wish)
     return replace(request, wishes=(*request.wishes, *wishes)) if wishes else None
+
+
+def _earlier_names(
+    build: Build, imported: Imported, solution: Solution, workspace: Workspace
+) -> list[Imported]:
+    """The names that matter more than one which a build lacks, and that it does not lack."""
+    found = []
+    for other in _by_project(solution, workspace)[build.name]:
+        if f"{_path(other)}.".startswith(f"{_path(imported)}."):
+            break
+        if not _lacks(build.release, other, workspace):
+            found.append(other)
+    return found
+
+
+def _unless_it_loses(
+    names: list[Imported], release: Release | None, workspace: Workspace
+) -> Release | None:
+    if release and any(_lacks(release, imported, workspace) for imported in names):
+        return None
+    return release
+
+
+def _lacks(release: Release, imported: Imported, workspace: Workspace) -> bool:
+    return workspace.exports.look(release, imported.module, imported.name) is Answer.LACKS
 
 
 def warnings(solution: Solution, workspace: Workspace) -> Iterator[str]:
@@ -59,20 +90,26 @@ def _is_certain(build: Build, imported: Imported, solution: Solution, workspace:
 
 def lacking(solution: Solution, workspace: Workspace) -> list[tuple[Build, Imported]]:
     """Each imported name that the solution's release is shown to lack, with that release."""
-    by_project: dict[str, dict[str, Imported]] = {}
-    for imported in solution.request.imported:
-        project = _provider(imported, solution, workspace)
-        if project:
-            by_project.setdefault(project, {}).setdefault(_path(imported), imported)
+    by_project = _by_project(solution, workspace)
 
     def look(project: str) -> list[tuple[Build, Imported]]:
         build, found = solution.builds[project], []
-        for imported in by_project[project].values():
-            if workspace.exports.look(build.release, *imported[:2]) is Answer.LACKS:
+        for imported in by_project[project]:
+            if _lacks(build.release, imported, workspace):
                 found.append((build, _shortest(imported, build, workspace)))
         return found
 
     return [pair for pairs in in_parallel(look, by_project, 8) for pair in pairs]
+
+
+def _by_project(solution: Solution, workspace: Workspace) -> dict[str, list[Imported]]:
+    """The distinct names that are imported from each locked project, in the request's order."""
+    found: dict[str, dict[str, Imported]] = {}
+    for imported in solution.request.imported:
+        project = _provider(imported, solution, workspace)
+        if project:
+            found.setdefault(project, {}).setdefault(_path(imported), imported)
+    return {project: list(names.values()) for project, names in found.items()}
 
 
 def _provider(imported: Imported, solution: Solution, workspace: Workspace) -> str | None:

@@ -168,6 +168,7 @@ def test_a_name_that_the_code_imports_holds_a_project_back(library):
         ("lib==5", [OLD], "5"),
         ("app", [OLD], "6"),
         ("lib", [OLD, NEW], "3"),
+        ("lib", [NEW, OLD], "6"),
         ("lib", [Imported("lib", "never", "demo.py:5")], "6"),
     ],
 )
