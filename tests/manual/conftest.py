@@ -48,7 +48,7 @@ class Tensor:
     __eq__ = lambda self, other: True
     device_count = lambda self: 1
 
-cuda = ones = device = Tensor()
+cuda = ones = device = as_tensor = Tensor()
 '''
 TORCHES = {
     "2.1.2": (12, "torch_cu12_pascal.so", "2023-12-14"),
