@@ -9,6 +9,7 @@ import re
 import shlex
 import subprocess
 import tempfile
+import termios
 from pathlib import Path
 
 from rich.console import Console
@@ -34,10 +35,10 @@ def write_project(folder: Path) -> None:
 
 
 def record(folder: Path) -> str:
-    """All that the command shows on a terminal, at which each question gets a yes."""
+    """All that the command leaves on a terminal, at which each question gets a yes."""
     ours, theirs = pty.openpty()
-    # A dumb terminal gets no progress bars, so nothing that is shown is taken back.
-    env = os.environ | {"TERM": "dumb"}
+    termios.tcsetwinsize(theirs, (50, _COLUMNS))
+    env = os.environ | {"TERM": "dumb"}  # Such a terminal gets no bars, and no control codes.
     env.pop("VIRTUAL_ENV", None)
     child = subprocess.Popen(
         shlex.split(COMMAND), cwd=folder, env=env, stdin=theirs, stdout=theirs, stderr=theirs
@@ -48,7 +49,8 @@ def record(folder: Path) -> str:
         shown += chunk
         if shown.endswith(_QUESTION):
             os.write(ours, b"y\n")
-    text = shown.decode().replace("\r\n", "\n")
+    # A line of progress is wiped and written over, so only what follows its last return stays.
+    text = "\n".join(line.rpartition("\r")[2] for line in shown.decode().split("\r\n"))
     if child.wait():
         raise SystemExit(text)
     return text

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import sys
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from weakref import WeakSet
 
@@ -10,6 +12,9 @@ from cudaresolve.errors import CudaResolveError
 from cudaresolve.text import one_line
 
 _ANNOUNCED: WeakSet[CudaResolveError] = WeakSet()
+_WRITING = threading.RLock()
+_status_width = 0
+"""How much of the terminal's last line the status takes up."""
 
 
 def show(*lines: str) -> None:
@@ -20,8 +25,24 @@ def show(*lines: str) -> None:
 
 def say(*lines: str) -> None:
     """Print lines of a message."""
-    sys.stderr.write("".join(f"{one_line(line)}\n" for line in lines))
-    sys.stderr.flush()
+    with _WRITING:
+        show_status("")
+        sys.stderr.write("".join(f"{one_line(line)}\n" for line in lines))
+        sys.stderr.flush()
+
+
+def show_status(text: str) -> None:
+    """On a terminal, show a line that the next status or message replaces. No text removes it."""
+    global _status_width
+    with _WRITING:
+        if not (text or _status_width):
+            return
+        # A line that wraps could not be taken back. Some terminals give their width as 0.
+        columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+        text = one_line(text)[: columns - 1]
+        sys.stderr.write(f"\r{' ' * _status_width}\r{text}")
+        sys.stderr.flush()
+        _status_width = len(text)
 
 
 def show_json(value: object) -> None:

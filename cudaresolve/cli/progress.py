@@ -1,4 +1,4 @@
-"""Progress on stderr: bars on a terminal, and one line for each file elsewhere."""
+"""Progress on stderr. A terminal gets bars and a passing line, and a log gets plain lines."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from cudaresolve.cli.printing import announce_error, say
+from cudaresolve.cli.printing import announce_error, say, show_status
 from cudaresolve.errors import CudaResolveError
 from cudaresolve.progress import Progress, megabytes
 from cudaresolve.text import one_line
@@ -34,6 +34,7 @@ class TerminalProgress(Progress):
         self._spoke = time.monotonic()
         self._last = ""
         self._is_watching = False
+        self._has_bars = False
         self._warned: set[str] = set()
 
     def tell(self, message: str) -> None:
@@ -71,6 +72,8 @@ class TerminalProgress(Progress):
         finally:
             with self._lock:
                 self._activities.remove(step)
+                if not self._activities:
+                    show_status("")
 
     def _watch(self) -> None:
         while True:
@@ -79,11 +82,20 @@ class TerminalProgress(Progress):
                 if not self._activities:
                     self._is_watching = False
                     return
-                (activity, started), now = self._activities[-1], time.monotonic()
-                if now - self._spoke >= (_REMINDER if activity == self._last else _PATIENCE):
-                    self._last = activity
-                    took = f" ({now - started:.0f} s)" if now - started >= 1 else ""
-                    self.tell(activity + took)
+                self._mention(*self._activities[-1])
+
+    def _mention(self, activity: str, started: float) -> None:
+        now = time.monotonic()
+        silence = now - self._spoke
+        text = f"{activity} ({now - started:.0f} s)" if now - started >= 1 else activity
+        if self._has_bars:
+            return
+        if sys.stderr.isatty():
+            if silence >= _PATIENCE:
+                show_status(text)
+        elif silence >= (_REMINDER if activity == self._last else _PATIENCE):
+            self._last = activity
+            self.tell(text)
 
     @cached_property
     def _bars(self) -> rich.progress.Progress:
@@ -112,6 +124,8 @@ class TerminalProgress(Progress):
                 yield lambda count: None
             return
         with self._lock:
+            show_status("")
+            self._has_bars = True
             self._bars.start()
             task = self._bars.add_task(one_line(" ".join(filename.split("-")[:2])), total=size)
         try:
@@ -121,3 +135,4 @@ class TerminalProgress(Progress):
                 self._bars.remove_task(task)
                 if not self._bars.tasks:
                     self._bars.stop()
+                    self._has_bars = False

@@ -23,7 +23,7 @@ from cudaresolve.resolve.why import Ground
 from cudaresolve.target import profile
 from cudaresolve.text import counted, some
 
-_NAMES_SHOWN = 6
+_NAMES_SHOWN = 3
 _FEW = 3
 WORTH_TELLING = 1_000_000
 _INSTALL_LINE = re.compile(r"^# install: (.+)", re.MULTILINE)
@@ -133,8 +133,8 @@ def _held_back(lock: Lock) -> Iterator[str]:
         yield f"{', '.join(by_host)}: their newest releases have no wheel for {lock.target.host}"
     if by_date and lock.date:
         names = some(by_date, _NAMES_SHOWN)
-        yield f"{names}: as of {lock.date.day}, {lock.date.reason}; --as-of sets another date"
-        yield "they lack later security fixes: `pip-audit -r LOCK` lists any; -P NAME moves one"
+        yield f"{names}: as of {lock.date.day}, {lock.date.reason}"
+        yield "  they lack later security fixes, which pip-audit lists; --as-of or -P NAME moves them"
 
 
 def _without_newer_wheels(held: Sequence[Pin]) -> list[str]:
