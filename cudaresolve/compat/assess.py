@@ -154,7 +154,7 @@ class _Assessment:
         problems, warnings = list(verdict.problems), list(verdict.warnings)
         beside_torch = list(self._torch_problems(package))
         problems += beside_torch or self._link_problems(package, found)
-        problems += self._twins(package)
+        problems += self._overwriting(package)
         for reason, is_fatal in self._requirements(package):
             (problems if is_fatal else warnings).append(reason)
         is_gpu_package = package.uses_gpu or package.compiles
@@ -269,9 +269,11 @@ class _Assessment:
 
     @cached_property
     def _may_overwrite(self) -> list[Package]:
-        return [package for package in self.members.packages if package.paths or package.rules.twin]
+        return [
+            package for package in self.members.packages if package.paths or package.rules.provides
+        ]
 
-    def _twins(self, package: Package) -> Iterator[Reason]:
+    def _overwriting(self, package: Package) -> Iterator[Reason]:
         """Each pair is told once, of the later of the two."""
         if package in self._may_overwrite:
             earlier = self._may_overwrite[: self._may_overwrite.index(package)]

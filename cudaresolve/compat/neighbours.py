@@ -126,8 +126,8 @@ def overwrites(package: Package, other: Package) -> Reason | None:
         return None
     if shared := package.paths & other.paths:
         detail = f"both hold {min(shared)}"
-    elif package.rules.twin and package.rules.twin == other.rules.twin:
-        detail = f"both provide {package.rules.twin}"
+    elif package.rules.provides and package.rules.provides == other.rules.provides:
+        detail = f"both provide {package.rules.provides}"
     else:
         return None
-    return Reason(Kind.TWIN, f"and {other} overwrite each other", (detail,), other=other.name)
+    return Reason(Kind.OVERWRITES, f"and {other} overwrite each other", (detail,), other=other.name)

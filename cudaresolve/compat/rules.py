@@ -93,7 +93,7 @@ class Rules:
     finds_wheels: bool = False
     relies_on: tuple[str, ...] = ()
     bounds: tuple[Bound, ...] = ()
-    twin: str | None = None
+    provides: str | None = None
     torch_family: bool = False
     extension: bool = False
 

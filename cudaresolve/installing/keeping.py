@@ -79,10 +79,10 @@ def requirements_of(one: Distribution, host: Host) -> list[Requirement]:
 
 def in_the_way(lock: Lock, installed: Mapping[str, Distribution]) -> set[str]:
     """The installed packages whose place a pin takes: they hold the same modules, or served it."""
-    provided = {pin.package.rules.twin for pin in lock.pins} - {None}
+    provided = {pin.package.rules.provides for pin in lock.pins} - {None}
     found = set()
     for name in _outside(lock, installed):
-        module = rules.rules_for(name, installed[name].version, lock.target.host.platform).twin
+        module = rules.rules_for(name, installed[name].version, lock.target.host.platform).provides
         is_old_loader = served_by(name) in lock and not lock[served_by(name) or ""].to_build
         if module in provided or name in lock.stand_ins or is_old_loader:
             found.add(name)

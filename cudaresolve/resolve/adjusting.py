@@ -257,7 +257,7 @@ def _freed(line: Line, name: str) -> Line:
 def _spare_of_two(explanation: Explanation, pool: Pool) -> str | None:
     """Of two packages that overwrite each other: the one without the GPU, or else the unnamed."""
     found = explanation.first
-    if not (found and found.reason.kind is Kind.TWIN and found.reason.other):
+    if not (found and found.reason.kind is Kind.OVERWRITES and found.reason.other):
         return None
     named = {line.name for line in pool.request.requirements}
     pair = (found.name, found.reason.other)

@@ -190,7 +190,7 @@ class _Search:
     def _check_alone(self, state: _State, candidate: Candidate, bringer: Demand) -> None:
         """Raise for what is wrong with a candidate whatever it requires."""
         build = candidate.build
-        if not candidate.extra and (build.package.paths or build.package.rules.twin):
+        if not candidate.extra and (build.package.paths or build.package.rules.provides):
             for pin in state.pins.values():
                 reason = None if pin.extra else overwrites(build.package, pin.build.package)
                 if reason and not self._one_stands_in(build.name, pin.build.name):

@@ -91,7 +91,7 @@ def _of_wheel(case: Examination, one: Installed, verdict: Verdict) -> Iterator[F
     for reason in verdict.problems:
         if _rests_on_a_broken_file(case, one, reason):
             continue
-        if reason.kind is not Kind.TWIN and case.is_unused(package.name):
+        if reason.kind is not Kind.OVERWRITES and case.is_unused(package.name):
             yield _finding(Status.WARNING, package, reason, "nothing here requires or links it")
         else:
             yield _finding(Status.FAILS, package, reason, *_more(case, one, reason))

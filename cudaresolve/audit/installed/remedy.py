@@ -196,8 +196,10 @@ def _goes(case: Examination, one: Installed, lock: Lock, failing: Collection[str
         stays = case.installed.keys() - {pin.name for pin in lock.pins}
         users = case.graph.closure(stays & case.requested)
         return name in failing or (name not in case.tops and name not in users)
-    is_twin = any(reason.kind is Kind.TWIN for reason in case.report.verdicts[name].problems)
-    return is_twin or (name in failing and name not in case.requested)
+    overwrites = any(
+        reason.kind is Kind.OVERWRITES for reason in case.report.verdicts[name].problems
+    )
+    return overwrites or (name in failing and name not in case.requested)
 
 
 def _moves_torch(case: Examination, lock: Lock) -> bool:
