@@ -134,7 +134,7 @@ def _held_back(lock: Lock) -> Iterator[str]:
     if by_date and lock.date:
         names = some(by_date, _NAMES_SHOWN)
         yield f"{names}: as of {lock.date.day}, {lock.date.reason}"
-        yield "  they lack later security fixes, which pip-audit lists; --as-of or -P NAME moves them"
+        yield "  they lack later security fixes (see pip-audit); --as-of or -P NAME moves them"
 
 
 def _without_newer_wheels(held: Sequence[Pin]) -> list[str]:
