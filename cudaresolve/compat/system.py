@@ -111,7 +111,7 @@ def _is_always_loaded(name: str, package: Package) -> bool:
     if any(name in native.needs for native in package.natives if native.path in with_kernels):
         return True
     modules = [native for native in package.required_natives if native.is_module]
-    return 2 * sum(name in native.needs for native in modules) >= len(modules)
+    return 2 * sum(name in native.needs for native in modules) > len(modules)
 
 
 def _comes_from_elsewhere(name: str) -> bool:

@@ -32,18 +32,13 @@ class OwnCode:
     paths: Sequence[str] = ()
     """The folders that have to be on the path for those to be found."""
 
-    def is_about_packages(
-        self, failure: ImportFailure, installed: Collection[str], failing: Collection[str]
-    ) -> bool:
-        """Whether other versions could mend a trial. Its own faults are for its run to show.
-
-        `failing` are the requirements that do not import by themselves.
-        """
+    def is_about_packages(self, failure: ImportFailure, installed: Collection[str]) -> bool:
+        """Whether other versions could mend a trial. Its own faults are for its run to show."""
         missing = missing_in(failure.error)
         if missing and self.code and failure.provider not in installed:
             return not self.code.has_module(missing.module.partition(".")[0])
         is_an_import = bool(missing) or failure.error.startswith(_IMPORT_ERRORS)
-        return is_an_import or failure.importer in failing
+        return is_an_import or failure.is_in_a_package
 
     def must_work(self, failed: Collection[str]) -> set[str]:
         """Those of the failed trials that stop an install. One side script of many does not."""

@@ -185,12 +185,10 @@ class Prover:
         imports = try_imports(python, unknown, case.distributions, self._progress, trials)
         memory.note(imports, case, own.stamps)
         imports.imported += known
-        failing = {failure.project for failure in imports.failures}
         imports.failures = [
             failure
             for failure in imports.failures
-            if failure.project not in trials
-            or own.is_about_packages(failure, case.distributions, failing - trials.keys())
+            if failure.project not in trials or own.is_about_packages(failure, case.distributions)
         ]
         return imports
 

@@ -121,3 +121,18 @@ def test_the_shortcut_splits_the_words_as_the_parser_does():
             words = ["run", name, *(["value"] if flag.value else []), "python", "demo.py"]
             if shortcut.key_for(words):
                 assert shortcut.split(words)[1] == ["python", "demo.py"], name
+
+
+def test_a_package_that_fails_in_a_module_which_only_the_script_imports_is_reported(index):
+    publish(index, "deep", "1", "", "2022-01-01", more={"deep/part.py": b"raise OSError('bad')"})
+    write_tree({"requirements.txt": "deep\n", "demo.py": "import deep.part\n"})
+    done = run(*PROGRAM, "install", *A100)
+    assert done.returncode == 1
+    assert "demo.py does not import" in done.stderr
+
+
+def test_a_fault_of_the_script_itself_is_left_for_its_run_to_show():
+    write_tree({"demo.py": "import helper\n", "helper.py": "import hub\nopen('weights.pt')\n"})
+    done = start("python", "demo.py")
+    assert "Traceback" in done.stderr
+    assert Path("requirements.lock").exists()

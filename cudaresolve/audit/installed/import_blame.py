@@ -27,6 +27,8 @@ class Raised(NamedTuple):
     """The module that an ImportError names."""
     files: Sequence[str]
     """Those of its traceback, outermost first."""
+    importing: Sequence[str] = ()
+    """Those of them that were being imported, and not just called."""
 
 
 class ImportFailure(NamedTuple):
@@ -38,6 +40,8 @@ class ImportFailure(NamedTuple):
     """The project whose code asked for what is not there."""
     provider: str | None = None
     """The project that it asked, which may not be installed."""
+    is_in_a_package: bool = True
+    """Whether a package failed as it was imported, and not the user's own code as it used one."""
 
     def as_finding(self, installed: Mapping[str, Distribution]) -> Finding:
         """The failure in words."""
@@ -65,7 +69,9 @@ def blame(
     callers = [owner for owner in owners if owner]
     provider = _provider(raised, callers, installed)
     importer = next((owner for owner in reversed(callers) if owner != provider), project)
-    return ImportFailure(project, raised.text, importer, provider if provider != importer else None)
+    is_in_a_package = any(_owner_of_file(path, installed) for path in chain[-1].importing)
+    provider = provider if provider != importer else None
+    return ImportFailure(project, raised.text, importer, provider, is_in_a_package)
 
 
 def _telling(chain: Sequence[Raised]) -> Raised:

@@ -52,13 +52,15 @@ def describe(error: BaseException) -> object:
     chain = [error]
     while len(chain) < 10 and (chain[0].__cause__ or chain[0].__context__):
         chain.insert(0, chain[0].__cause__ or chain[0].__context__ or error)
+    stacks = [traceback.extract_tb(link.__traceback__) for link in chain]
     return [
         {
             "text": type(link).__name__ + ": " + " ".join(str(link).split())[:600],
             "module": getattr(link, "name", None) if isinstance(link, ImportError) else None,
-            "files": [frame.filename for frame in traceback.extract_tb(link.__traceback__)],
+            "files": [frame.filename for frame in frames],
+            "importing": [frame.filename for frame in frames if frame.name == "<module>"],
         }
-        for link in chain
+        for link, frames in zip(chain, stacks)
     ]
 
 
