@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -39,6 +40,9 @@ class Choice(NamedTuple):
 
     version: str
     reason: str
+    is_stated: bool = False
+    lacking: int = 0
+    """How many of the requirements have no wheel for it."""
 
 
 def with_python(job: Job, version: str) -> Job:
@@ -59,57 +63,64 @@ def choose_python(job: Job, progress: Progress) -> Choice:
         if len(candidates) == 1:
             return candidates[0]
         with progress.doing("choosing a Python"), workspace.quietly():
-            return _first_that_locks(candidates[:_MOST_TRIED], reading, workspace)
+            return _best(candidates[:_MOST_TRIED], reading, workspace)
 
 
 def _candidates(reading: Reading, workspace: Workspace) -> list[Choice]:
     """The Pythons that the project allows, the likeliest first."""
-    order, host, project = (
-        replace(reading.order, run_builds=True),
-        reading.target.host,
-        reading.order.project,
-    )
+    order, host = replace(reading.order, run_builds=True), reading.target.host
     request = make_request(order, reading.inputs, host, workspace)
-    allowed, stated = reading.inputs.python, None
-    if project:
+    allowed = reading.inputs.python
+    if order.project:
         whole = ProjectRequest(order, request, reading.target, workspace)
         request = whole.with_additions([one for one in whole.additions if one.kind != "extra"])
-        if not allowed.ranges and project.metadata and project.metadata.requires_python:
-            allowed = ProjectPython((project.metadata.requires_python,))
-        stated = project.python and Choice(project.python[0], f"as {project.python[1]} says")
-    elif pinned := allowed.pinned():
-        stated = Choice(pinned, "as .python-version says")
-    else:
-        usual = machine.python_version(machine.active_python())
-        stated = Choice(".".join(usual.split(".")[:2]), "the one on PATH")
+        metadata = order.project.metadata
+        if not allowed.ranges and metadata and metadata.requires_python:
+            allowed = ProjectPython((metadata.requires_python,))
 
     minors = [minor for minor in allowed.minors() if minor in dates.pythons() and minor >= _OLDEST]
-    ranked = _ranked(minors, request, host, workspace)
-    found = [
-        Choice(f"3.{minor}", "the newest of the code's time on which its pins install")
-        for minor in ranked
-    ]
-    if stated and int(stated.version.split(".")[1].rstrip("t")) in minors:
-        others = [choice for choice in found if choice.version != stated.version]
-        reason = f"as the pins do not install on {stated.version}"
-        return [stated, *(choice._replace(reason=reason) for choice in others)]
-    return found or [Choice(host.python_label, "the only one that the project allows")]
+    found = _ranked(minors, request, host, workspace)
+    version, reason = _stated(reading)
+    same = [one for one in found if one.version == ".".join(version.rstrip("t").split(".")[:2])]
+    if not same:
+        return found or [Choice(host.python_label, "the only one that the project allows")]
+    instead = f"as the pins do not install on {version}"
+    others = [one._replace(reason=instead) for one in found if one not in same]
+    return [Choice(version, reason, True, same[0].lacking), *others]
 
 
-def _ranked(minors: Sequence[int], request: Request, host: Host, workspace: Workspace) -> list[int]:
+def _stated(reading: Reading) -> tuple[str, str]:
+    """The Python that would be taken without a look at the pins, and why. It may be empty."""
+    if project := reading.order.project:
+        return (project.python[0], f"as {project.python[1]} says") if project.python else ("", "")
+    if pinned := reading.inputs.python.pinned():
+        return pinned, "as .python-version says"
+    usual = machine.python_version(machine.active_python())
+    return ".".join(usual.split(".")[:2]), "the one on PATH"
+
+
+def _ranked(
+    minors: Sequence[int], request: Request, host: Host, workspace: Workspace
+) -> list[Choice]:
     """By how many lines lack a wheel, going by the listings alone, and then by their time."""
     hosts = {minor: replace(host, python=(3, minor)) for minor in minors}
-    lines = [line for line in (*request.requirements, *request.wishes) if not line.requirement.url]
     look = partial(_without_a_wheel, hosts=hosts, policy=request.policy, workspace=workspace)
-    lacking = in_parallel(look, lines, 16)
+
+    def count(lines: Sequence[Line]) -> Counter[int]:
+        named = [line for line in lines if not line.requirement.url]
+        return Counter(minor for lacking in in_parallel(look, named, 16) for minor in lacking)
+
+    required, wished = count(request.requirements), count(request.wishes)
     today = min((request.policy.exclude_newer or "9")[:10], date.today().isoformat())
     day = request.policy.as_of or (request.written_on.day if request.written_on else today)
 
-    def badness(minor: int) -> tuple[int, bool, int]:
+    def badness(minor: int) -> tuple[int, int, bool, int]:
         is_too_new = dates.caught_up_with(hosts[minor]) > min(day, today)
-        return sum(minor in one for one in lacking), is_too_new, minor if is_too_new else -minor
+        return required[minor], wished[minor], is_too_new, minor if is_too_new else -minor
 
-    return sorted(minors, key=badness)
+    reason = "the newest of the code's time on which its pins install"
+    ranked = sorted(minors, key=badness)
+    return [Choice(f"3.{minor}", reason, lacking=required[minor]) for minor in ranked]
 
 
 def _without_a_wheel(
@@ -127,19 +138,24 @@ def _without_a_wheel(
     return lacking
 
 
-def _first_that_locks(
-    candidates: Sequence[Choice], reading: Reading, workspace: Workspace
-) -> Choice:
-    """Where none does as written, --relax takes the one on which the fewest pins move."""
-    for relax in dict.fromkeys([False, reading.order.relax]):
+def _best(candidates: Sequence[Choice], reading: Reading, workspace: Workspace) -> Choice:
+    """One on which the pins lock as written. Failing that, the one on which --relax does least.
+
+    A Python that has fewer wheels than another is tried last, as its sdists take minutes to read.
+    """
+    fewest = min(choice.lacking for choice in candidates)
+    likely = [one for one in candidates if one.is_stated or one.lacking == fewest]
+    rounds = [(likely, False)]
+    if reading.order.relax:
+        rounds += [(likely, True), *(([one], True) for one in candidates if one not in likely)]
+    for choices, relax in rounds:
         costs = {}
-        for choice in candidates:
+        for choice in choices:
             made = _lock_on(choice, reading, relax, workspace)
             if not made:
                 continue
             costs[choice] = _cost(made, workspace)
-            is_stated = choice is candidates[0] and "newest" not in choice.reason
-            if not relax and (is_stated or not any(costs[choice])):
+            if not any(costs[choice]) or (choice.is_stated and not costs[choice][0]):
                 return choice
         if costs:
             return min(costs, key=costs.__getitem__)
@@ -156,10 +172,11 @@ def _lock_on(choice: Choice, reading: Reading, relax: bool, workspace: Workspace
 
 
 def _cost(made: Lock, workspace: Workspace) -> tuple[int, int]:
-    """How many pins have moved, and how many would be compiled only for want of this Python."""
+    """How many pins would be compiled only for want of this Python, and how many have moved."""
     compiled = 0
     for pin in made.pins:
         if not (pin.files[0].is_wheel or pin.by_url):
-            own = (r for r in workspace.repository.releases(pin.name) if r.version == pin.version)
-            compiled += any(select(r, Policy(), made.target.host).wheels_for_others for r in own)
-    return len(made.relaxed), compiled
+            later = (r for r in workspace.repository.releases(pin.name) if r.version >= pin.version)
+            choices = (select(release, Policy(), made.target.host) for release in later)
+            compiled += any(choice.wheels_for_others for choice in choices)
+    return compiled, len(made.relaxed)

@@ -208,7 +208,7 @@ def _new(prefix: Path, job: Job, manner: Manner, progress: Progress) -> Site:
             f"{prefix} is not a working virtual environment, so it is left as it is",
             hints=["delete it, or name another environment with --python"],
         )
-    version, reason = choose_python(job, progress)
+    version, reason, *_ = choose_python(job, progress)
     progress.tell(f"Using Python {version}, {reason}")
     source = pythons.find(version)
     if not (source or manner.dry_run):

@@ -40,7 +40,11 @@ def add_flags(parser: argparse.ArgumentParser, takes_inputs: bool) -> None:
     add = parser.add_argument
     where = "where to keep the lock (default: requirements.lock; for names alone it is not kept)"
     add("-o", "--output", metavar="PATH", help=where)
-    add("--python", metavar="PATH", help="its interpreter (default: the active one, or ./.venv)")
+    add(
+        "--python",
+        metavar="PATH",
+        help="the environment's Python (default: the active one, or ./.venv)",
+    )
     add("--system", action="store_true", help="install into the Python on PATH, even a base one")
     add("--prefix", metavar="DIR", help="where to create a conda environment (default: .conda)")
     add("--installer", choices=["pip", "uv"], help="default: uv")

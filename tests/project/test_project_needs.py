@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.installing import commit, make_project, needs_git, publish, write_tree
+from tests.installing import add_sdist, commit, make_project, needs_git, publish, write_tree
 
 A100 = ("--gpu", "A100", "--driver", "580", "--platform", "linux-x86_64", "--glibc", "2.28")
 
@@ -157,3 +157,11 @@ def test_why_and_check_take_the_target_from_the_lock(cli, packages):
     assert "hub 1 is locked for A100" in why.out
     assert "Python 3.10" in why.out
     assert cli("check").code == 0
+
+
+def test_a_python_with_a_wheel_of_a_dependency_beats_one_with_its_old_source(locked, packages):
+    publish(packages, "simulator", "1", "", "2022-01-01", ["renderer"])
+    add_sdist(packages, "renderer", "1")
+    packages.add("renderer", "2", tag="cp313-cp313-manylinux_2_17_x86_64")
+    result = locked({"requirements.txt": "simulator", "demo.py": ""}, python=())
+    assert result.pins == {"simulator": "1", "renderer": "2"}
