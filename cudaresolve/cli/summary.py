@@ -116,8 +116,11 @@ def _from_the_system(needs: Sequence[SystemNeed]) -> list[str]:
 def _for_optional_features(needs: Sequence[SystemNeed], lock: Lock) -> list[str]:
     """The programs alone. The libraries of optional parts are many, so only the lock has them."""
     lost = {feature for pin in lock.pins for feature, _ in pin.verdict.lost}
-    programs = [need for need in needs if need.feature and not need.is_library]
-    return system_lines.reasons([need for need in programs if need.feature not in lost])
+    lines = []
+    for need in needs:
+        if need.feature and need.feature not in lost and not need.is_library:
+            lines.append(f"{need.project} needs {need.name}, for {need.feature}")
+    return lines
 
 
 def _held_back(lock: Lock) -> Iterator[str]:
