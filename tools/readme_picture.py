@@ -18,13 +18,7 @@ from rich.text import Text
 DOCS = Path(__file__).parent.parent / "docs"
 COMMAND = 'cudaresolve run --gpu "RTX 5090" --driver 580 python demo.py'
 _QUESTION = b"[y/N] "
-_COLUMNS = 110
-_STYLES = {
-    r"(?m)^\$ .*": "bold",
-    r"(?m)^error:": "bold red",
-    r"(?m)^  -.*": "red",
-    r"(?m)^  \+.*": "green",
-}
+_COLUMNS = 120
 
 
 def write_project(folder: Path) -> None:
@@ -65,9 +59,7 @@ def _read(terminal: int) -> bytes:
 
 def draw(text: str) -> str:
     """The text in a window, as SVG that fetches no font."""
-    styled = Text(f"$ {COMMAND}\n{text.rstrip()}")
-    for pattern, style in _STYLES.items():
-        styled.highlight_regex(pattern, style)
+    styled = Text.assemble((f"$ {COMMAND}\n", "bold"), text.rstrip())
     with open(os.devnull, "w") as nowhere:
         console = Console(record=True, width=_COLUMNS, file=nowhere)
         console.print(styled)

@@ -34,20 +34,20 @@ if TYPE_CHECKING:
 
 _RECORD = f"record {FORMAT}"  # A record of an older format lacks facts, so its file is read again.
 _TAIL = 1 << 16
-_SIBLING_SIZES = 1.1
+_SIMILAR_SIZES = 1.1
 
 
 class Evidence(StrEnum):
     """How a file's contents are known."""
 
     MEASURED = "measured"
-    SIBLING = "sibling"
+    SIMILAR = "sibling"
     DECLARED = "declared"
 
     @property
     def words(self) -> str:
         """What messages call it. Its value is for JSON and other stored data."""
-        return "measured in a similar build" if self is Evidence.SIBLING else self.value
+        return "measured in a similar build" if self is Evidence.SIMILAR else self.value
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Facts:
     evidence: Evidence | None
     """None for a file that is known to hold no GPU code without having been read."""
     record: Record | None = None
-    """What was measured: the file itself, or its sibling."""
+    """What was measured: the file itself, or a similar build."""
 
 
 PLAIN = Facts(Contents(), None)
@@ -118,7 +118,7 @@ class Catalog:
     def lookup(self, release: Release, file: File, strict: bool = False) -> Facts | None:
         """What is known of a file without downloading it.
 
-        Only the shipped database lends siblings, so that a lock does not depend on the cache.
+        Only the shipped database lends similar builds, so that no lock depends on the cache.
         """
         if not file.is_wheel:
             return self._examined.get(file.url)
@@ -130,8 +130,8 @@ class Catalog:
         return None if strict else self._declared(release, file)
 
     def _without_reading(self, release: Release, file: File) -> Facts | None:
-        if sibling := self._sibling(release, file):
-            return Facts(sibling.contents, Evidence.SIBLING, sibling)
+        if similar := self._similar(release, file):
+            return Facts(similar.contents, Evidence.SIMILAR, similar)
         if self.is_trusted(release, file):
             return self._plain(release, platform_of(file.tag))
         return self._examined.get(file.url)
@@ -175,7 +175,7 @@ class Catalog:
             self._records[file.url] = record
         return record
 
-    def _sibling(self, release: Release, file: File) -> Record | None:
+    def _similar(self, release: Release, file: File) -> Record | None:
         known = self.database.hashes(release.name)
         if not (known and file.sha256):
             return None
@@ -284,7 +284,7 @@ class Catalog:
 
 def sized_alike(first: int | None, second: int | None) -> bool:
     """Whether two builds may have been made alike. Those that differ much in size were not."""
-    return bool(first and second and max(first, second) <= _SIBLING_SIZES * min(first, second))
+    return bool(first and second and max(first, second) <= _SIMILAR_SIZES * min(first, second))
 
 
 def _fingerprint(archive: Archive) -> str:

@@ -33,7 +33,7 @@ def row_for(version: Version, variant: str, platform: str) -> Mapping[str, Any] 
     return None
 
 
-def twin(database: Database, version: Version, platform: str) -> Package | None:
+def public_build(database: Database, version: Version, platform: str) -> Package | None:
     """The default index's wheel of the same release, as the database measured it."""
     project = table()["project"]
     for row in database.hashes(project).values():
@@ -56,7 +56,7 @@ def contents(database: Database, version: Version, variant: str, platform: str) 
     row, toolkit = row_for(version, variant, platform), variant_cuda(variant)
     if not (row and toolkit):
         return None
-    plan, other = layout(version, toolkit, platform), twin(database, version, platform)
+    plan, other = layout(version, toolkit, platform), public_build(database, version, platform)
     main, *rest = plan.torch
     stem, _, suffix = main.partition(".")
     rest += [f"{stem}{part}.{suffix}" for part in plan.split]
@@ -79,7 +79,7 @@ def _modules(row: Mapping[str, Any], toolkit: MajorMinor) -> tuple[Modules, ...]
 
 
 def _cuda_files(plan: Layout, other: Package | None, major: int, *, windows: bool) -> list[str]:
-    """The usual libraries, and the counterparts of any that the twin loads."""
+    """The usual libraries, and the counterparts of any that the public build loads."""
     names = set(plan.cuda)
     same: set[str] = set()
     if other and other.contents and other.toolkit:

@@ -39,7 +39,7 @@ def alike(first: Artifact, second: Artifact) -> bool:
 
 
 class Store:
-    """Answers what conda packages hold. With `strict`, no sibling stands in for a file."""
+    """Answers what conda packages hold. With `strict`, no other build stands in for one."""
 
     def __init__(self, workspace: Workspace, strict: bool = False):
         self.workspace = workspace
@@ -61,13 +61,13 @@ class Store:
         )
 
     def lookup(self, artifact: Artifact) -> Facts | None:
-        """What is known without a download. As for wheels, only the database lends siblings."""
+        """What is known without a download. Only the database lends similar builds."""
         if artifact.has_no_code:
             return Facts(Contents(), Evidence.DECLARED)
         if not (self.strict or self.database.get(artifact.name, artifact.sha256 or "")):
-            for other, sibling in self.published(artifact.name):
+            for other, similar in self.published(artifact.name):
                 if alike(artifact, other):
-                    return Facts(sibling.contents, Evidence.SIBLING, sibling)
+                    return Facts(similar.contents, Evidence.SIMILAR, similar)
         record = self.exact(artifact)
         return Facts(record.contents, Evidence.MEASURED, record) if record else None
 
