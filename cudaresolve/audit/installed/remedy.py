@@ -196,10 +196,9 @@ def _goes(case: Examination, one: Installed, lock: Lock, failing: Collection[str
         stays = case.installed.keys() - {pin.name for pin in lock.pins}
         users = case.graph.closure(stays & case.requested)
         return name in failing or (name not in case.tops and name not in users)
-    overwrites = any(
-        reason.kind is Kind.OVERWRITES for reason in case.report.verdicts[name].problems
-    )
-    return overwrites or (name in failing and name not in case.requested)
+    if any(reason.kind is Kind.OVERWRITES for reason in case.report.verdicts[name].problems):
+        return True
+    return name in failing and name not in case.requested
 
 
 def _moves_torch(case: Examination, lock: Lock) -> bool:
