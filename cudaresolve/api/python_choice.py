@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
@@ -18,6 +18,7 @@ from cudaresolve.api.requesting import make_request
 from cudaresolve.api.targets import declarations
 from cudaresolve.dependencies import applies
 from cudaresolve.errors import CudaResolveError
+from cudaresolve.index.files import Release
 from cudaresolve.inputs.project_python import ProjectPython
 from cudaresolve.net.workers import in_parallel
 from cudaresolve.progress import Progress
@@ -63,7 +64,7 @@ def choose_python(job: Job, progress: Progress) -> Choice:
         if len(candidates) == 1:
             return candidates[0]
         with progress.doing("choosing a Python"), workspace.quietly():
-            return _best(candidates[:_MOST_TRIED], reading, workspace)
+            return _best(candidates, reading, workspace)
 
 
 def _candidates(reading: Reading, workspace: Workspace) -> list[Choice]:
@@ -147,36 +148,59 @@ def _best(candidates: Sequence[Choice], reading: Reading, workspace: Workspace) 
     likely = [one for one in candidates if one.is_stated or one.lacking == fewest]
     rounds = [(likely, False)]
     if reading.order.relax:
-        rounds += [(likely, True), *(([one], True) for one in candidates if one not in likely)]
+        others = [one for one in candidates if one not in likely][:_MOST_TRIED]
+        rounds += [(likely, True), *(([one], True) for one in others)]
     for choices, relax in rounds:
-        costs = {}
-        for choice in choices:
-            made = _lock_on(choice, reading, relax, workspace)
-            if not made:
-                continue
-            costs[choice] = _cost(made, workspace)
-            if not any(costs[choice]) or (choice.is_stated and not costs[choice][0]):
-                return choice
-        if costs:
-            return min(costs, key=costs.__getitem__)
+        if found := _cheapest(choices, reading, relax, workspace):
+            return found
     return candidates[0]
 
 
-def _lock_on(choice: Choice, reading: Reading, relax: bool, workspace: Workspace) -> Lock | None:
+def _cheapest(
+    choices: Sequence[Choice], reading: Reading, relax: bool, workspace: Workspace
+) -> Choice | None:
+    """The one on which the fewest pins are compiled, and then the fewest move."""
+    costs, waiting = {}, list(choices)
+    for _ in range(min(len(waiting), _MOST_TRIED)):
+        choice = waiting.pop(0)
+        made = _lock_on(choice, reading, relax, workspace)
+        if not made:
+            continue
+        compiled = list(_compiled(made, workspace))
+        if not compiled and (choice.is_stated or not made.relaxed):
+            return choice
+        costs[choice] = len(compiled), len(made.relaxed)
+        # Only a lock shows the dependencies that lack a wheel, and so which Python to try next.
+        waiting.sort(key=partial(_count_without_wheels, compiled, reading))
+    return min(costs, key=costs.__getitem__, default=None)
+
+
+def _count_without_wheels(releases: Sequence[Release], reading: Reading, choice: Choice) -> int:
+    host = _host_with(choice, reading)
+    offered = (select(release, Policy(), host).files for release in releases)
+    return sum(not any(file.is_wheel for file in files) for files in offered)
+
+
+def _host_with(choice: Choice, reading: Reading) -> Host:
     numbers = tuple(int(part) for part in choice.version.rstrip("t").split("."))
-    target = replace(reading.target, host=replace(reading.target.host, python=numbers))
+    return replace(reading.target.host, python=numbers)
+
+
+def _lock_on(choice: Choice, reading: Reading, relax: bool, workspace: Workspace) -> Lock | None:
+    target = replace(reading.target, host=_host_with(choice, reading))
     trial = replace(reading, target=target, order=replace(reading.order, relax=relax))
     with suppress(CudaResolveError):
         return lock.draft(trial, workspace).lock
     return None
 
 
-def _cost(made: Lock, workspace: Workspace) -> tuple[int, int]:
-    """How many pins would be compiled only for want of this Python, and how many have moved."""
-    compiled = 0
+def _compiled(made: Lock, workspace: Workspace) -> Iterator[Release]:
+    """For each pin that is source for want of this Python, the nearest release that has wheels."""
     for pin in made.pins:
-        if not (pin.files[0].is_wheel or pin.by_url):
-            later = (r for r in workspace.repository.releases(pin.name) if r.version >= pin.version)
-            choices = (select(release, Policy(), made.target.host) for release in later)
-            compiled += any(choice.wheels_for_others for choice in choices)
-    return compiled, len(made.relaxed)
+        if pin.files[0].is_wheel or pin.by_url:
+            continue
+        for release in reversed(workspace.repository.releases(pin.name)):
+            is_near = release.version >= pin.version
+            if is_near and select(release, Policy(), made.target.host).wheels_for_others:
+                yield release
+                break

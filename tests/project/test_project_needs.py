@@ -162,6 +162,6 @@ def test_why_and_check_take_the_target_from_the_lock(cli, packages):
 def test_a_python_with_a_wheel_of_a_dependency_beats_one_with_its_old_source(locked, packages):
     publish(packages, "simulator", "1", "", "2022-01-01", ["renderer"])
     add_sdist(packages, "renderer", "1")
-    packages.add("renderer", "2", tag="cp313-cp313-manylinux_2_17_x86_64")
+    packages.add("renderer", "2", tag="cp39-cp39-manylinux_2_17_x86_64")
     result = locked({"requirements.txt": "simulator", "demo.py": ""}, python=())
     assert result.pins == {"simulator": "1", "renderer": "2"}
