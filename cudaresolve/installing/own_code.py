@@ -52,9 +52,11 @@ def own_code(code: Code, starts: Sequence[Path], are_essential: bool) -> OwnCode
     trials: dict[str, ImportTrial] = {}
     stamps, covered = {}, set[tuple[str, str]]()
     for path in starts:
+        if len(trials) == _MOST_TRIED:
+            break
         needed = _from_packages(code, path)
         # Trying a file costs seconds, which one that takes nothing new from a package is not worth.
-        if len(trials) == _MOST_TRIED or (needed <= covered and not are_essential):
+        if needed <= covered and not are_essential:
             continue
         covered |= needed
         trials[str(path)] = _trial(code, path)

@@ -146,6 +146,8 @@ class Code:
         parts = use.path.split(".") if use.path else []
         if use.level:
             return self._along(importer.joinpath(*[".."] * use.level), parts)
+        if not (parts and self.has_module(parts[0])):
+            return None
         for root in dict.fromkeys([beside, *self.roots, *beside.parents]):
             if files := self._along(root, parts):
                 found.roots.add(root)
