@@ -136,6 +136,10 @@ def _without_a_wheel(
             for minor in list(lacking):
                 if any(file.is_wheel for file in select(release, policy, hosts[minor]).files):
                     lacking.remove(minor)
+        if len(admitted) > _RELEASES_READ:
+            # The releases that were not read are older, and so serve the older Pythons.
+            newest_served = max(hosts.keys() - lacking, default=0)
+            lacking = {minor for minor in lacking if minor > newest_served}
     return lacking
 
 

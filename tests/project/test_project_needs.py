@@ -163,5 +163,8 @@ def test_a_python_with_a_wheel_of_a_dependency_beats_one_with_its_old_source(loc
     publish(packages, "simulator", "1", "", "2022-01-01", ["renderer"])
     add_sdist(packages, "renderer", "1")
     packages.add("renderer", "2", tag="cp39-cp39-manylinux_2_17_x86_64")
-    result = locked({"requirements.txt": "simulator", "demo.py": ""}, python=())
-    assert result.pins == {"simulator": "1", "renderer": "2"}
+    packages.add("arrays", "1", tag="cp39-cp39-manylinux_2_17_x86_64")
+    for number in range(2, 32):
+        packages.add("arrays", str(number), tag="cp310-abi3-manylinux_2_17_x86_64")
+    result = locked({"requirements.txt": "simulator\narrays", "demo.py": ""}, python=())
+    assert result.pins == {"simulator": "1", "renderer": "2", "arrays": "1"}
