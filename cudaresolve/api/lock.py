@@ -22,10 +22,10 @@ from cudaresolve.api.relocking import (
 )
 from cudaresolve.api.requesting import moved
 from cudaresolve.api.targets import Machines
-from cudaresolve.api.unchanged import earlier_seal, seal_for
+from cudaresolve.api.unchanged import earlier_fingerprint, fingerprint_for
 from cudaresolve.errors import CudaResolveError, InputError
 from cudaresolve.files import FileKind
-from cudaresolve.locks import constraints, existing_lock, pylock, requirements_lock, seal
+from cudaresolve.locks import constraints, existing_lock, fingerprint, pylock, requirements_lock
 from cudaresolve.locks.destination import (
     STDOUT,
     Destination,
@@ -173,7 +173,7 @@ def _with_files(
     others = list(support_files(made, place.filename))
     is_whole = not (workspace.vendors.faults or made.kept or any(p.to_build for p in made.pins))
     if is_whole:
-        text = _sealed(text, others, reading)
+        text = _fingerprinted(text, others, reading)
     files = (*others, Output(str(place.path), text, _kind(place)))
     if not old:
         return Draft(made, files)
@@ -182,15 +182,19 @@ def _with_files(
     return Draft(made, files, tuple(existing_lock.changes(old, made)), is_current, old.versions)
 
 
-def _sealed(text: str, others: Sequence[Output], reading: Reading) -> str:
-    stamp = seal_for(reading)
+def _fingerprinted(text: str, others: Sequence[Output], reading: Reading) -> str:
+    stamp = fingerprint_for(reading)
     if not stamp:
         return text
     # Teammates' pip settings differ, and that alone should not rewrite a lock.
-    earlier = earlier_seal(reading)
-    if earlier and earlier.asked == stamp.asked and seal.unsealed(reading.earlier_text) == text:
+    earlier = earlier_fingerprint(reading)
+    if (
+        earlier
+        and earlier.asked == stamp.asked
+        and fingerprint.without_fingerprint(reading.earlier_text) == text
+    ):
         return reading.earlier_text
-    return seal.sealed(text, [output.data for output in others], stamp)
+    return fingerprint.with_fingerprint(text, [output.data for output in others], stamp)
 
 
 def _kind(place: Destination) -> FileKind:

@@ -10,8 +10,8 @@ from cudaresolve.cache import default_cache_dir
 from cudaresolve.catalog.database import active_database
 from cudaresolve.errors import InputError
 from cudaresolve.files import read_bytes
-from cudaresolve.locks import seal
-from cudaresolve.locks.seal import Seal
+from cudaresolve.locks import fingerprint
+from cudaresolve.locks.fingerprint import Fingerprint
 from cudaresolve.net.credentials import bare
 
 
@@ -20,23 +20,23 @@ def is_current(reading: Reading) -> bool:
     order = reading.order
     if order.upgrade or order.upgrade_packages or not reading.earlier_text:
         return False
-    earlier = earlier_seal(reading)
-    return earlier is not None and earlier == seal_for(reading)
+    earlier = earlier_fingerprint(reading)
+    return earlier is not None and earlier == fingerprint_for(reading)
 
 
-def earlier_seal(reading: Reading) -> Seal | None:
-    """The seal of the existing lock, unless that lock or a file beside it has changed."""
+def earlier_fingerprint(reading: Reading) -> Fingerprint | None:
+    """The fingerprint of the existing lock, unless that lock or a file beside it has changed."""
     folder = os.path.join(os.path.dirname(reading.path or ""), "cudaresolve-files")
-    names = seal.named_beside(reading.earlier_text)
+    names = fingerprint.named_beside(reading.earlier_text)
     try:
         beside = [read_bytes(os.path.join(folder, name)) for name in names]
     except InputError:
         return None
-    return seal.seal_of(reading.earlier_text, beside)
+    return fingerprint.recorded_in(reading.earlier_text, beside)
 
 
-def seal_for(reading: Reading) -> Seal | None:
-    """The seal of a lock made from these inputs. None where a source may change without a sign."""
+def fingerprint_for(reading: Reading) -> Fingerprint | None:
+    """That of a lock made from these inputs. None where a source may change without a sign."""
     order, inputs, settings, place = reading.order, reading.inputs, reading.settings, reading.place
     if not place or place.format != "requirements":
         return None
@@ -69,4 +69,4 @@ def seal_for(reading: Reading) -> Seal | None:
     # A variable's value may choose the index, so it counts. It is digested without any login.
     sources = [bare(os.path.expandvars(place)) for place in places]
     database = active_database(settings.cache_dir or default_cache_dir())
-    return Seal(seal.digest(asked), seal.digest((sources, database.newest)))
+    return Fingerprint(fingerprint.digest(asked), fingerprint.digest((sources, database.newest)))

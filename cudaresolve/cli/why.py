@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import os
+from collections.abc import Sequence
+from itertools import groupby
 
 from cudaresolve.api.lock import explain_pin
 from cudaresolve.cli import orders, verdicts
@@ -39,5 +41,19 @@ def run(args: argparse.Namespace) -> int:
         "",
     )
     show("Newer releases:" if why.newer else "It is the newest release.")
-    show(*(f"  {text}" for _, text in why.newer))
+    reasons = [text for _, text in why.newer] if args.verbose else _folded(why.newer)
+    show(*(f"  {line}" for line in reasons))
     return 0
+
+
+def _folded(newer: Sequence[tuple[str, str]]) -> list[str]:
+    """Releases in a row that have the same reason take two lines between them."""
+    lines = []
+    for _, group in groupby(newer, key=lambda release: release[1].replace(release[0], "")):
+        (_, reason), *others = group
+        lines.append(reason)
+        if len(others) == 1:
+            lines.append(others[0][1])
+        elif others:
+            lines.append(f"  likewise {len(others)} more, down to {others[-1][0]}")
+    return lines

@@ -39,3 +39,12 @@ def test_a_name_or_lock_that_is_not_there_is_bad_input(why):
     result = why("cuda")
     assert result.code == 2 and "the lock holds nvidia-cuda-runtime-cu12" in result.err
     assert why("torch", "--lock", "absent.lock").code == 2
+
+
+def test_releases_with_one_reason_are_folded(why, index):
+    for version in ("2.14.0", "2.15.0"):
+        index.add_torch(version, 13)
+    reason, rest = why("torch").out.splitlines()[-2:]
+    assert "torch 2.16.0" in reason and "needs driver 580" in reason
+    assert rest == "    likewise 2 more, down to 2.14.0"
+    assert "torch 2.15.0" in why("torch", "-v").out

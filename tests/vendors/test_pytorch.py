@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cudaresolve.locks.seal import unsealed
+from cudaresolve.locks.fingerprint import without_fingerprint
 from tests.support import HOST, sha256
 from tests.vendors.hosts import WINDOWS, pins
 
@@ -257,7 +257,7 @@ def test_a_lock_keeps_its_variant_and_passes_its_check(world, cli):
     first = Path("requirements.lock").read_text()
     Path("requirements.txt").write_text("torch\ntorchvision\n")
     assert cli("lock", *target).code == 0
-    assert unsealed(Path("requirements.lock").read_text()) == unsealed(first)
+    assert without_fingerprint(Path("requirements.lock").read_text()) == without_fingerprint(first)
     assert cli("check", "requirements.lock", *target).code == 0
     assert (
         cli("check", "requirements.lock", "--gpu", "RTX 5090", "--driver", "580", *HOST).code == 1

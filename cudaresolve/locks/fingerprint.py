@@ -20,7 +20,7 @@ _LINE = re.compile(r"^# fingerprint: (\w+) (\w+) (\w+)\n", re.MULTILINE)
 _BESIDE = re.compile(r"cudaresolve-files/([\w.+-]+)")
 
 
-class Seal(NamedTuple):
+class Fingerprint(NamedTuple):
     """The digests of what a lock was made from."""
 
     asked: str
@@ -51,21 +51,21 @@ def _of_contents(text: str, beside: Iterable[bytes]) -> str:
     return digest((text, files))
 
 
-def seal_of(text: str, beside: Iterable[bytes]) -> Seal | None:
-    """A lock's seal, unless the lock, the files beside it or the rules have changed since."""
+def recorded_in(text: str, beside: Iterable[bytes]) -> Fingerprint | None:
+    """A lock's fingerprint, unless the lock, the files beside it or the rules have changed."""
     found = _LINE.search(text)
-    if found and found[3] == _of_contents(unsealed(text), beside):
-        return Seal(found[1], found[2])
+    if found and found[3] == _of_contents(without_fingerprint(text), beside):
+        return Fingerprint(found[1], found[2])
     return None
 
 
-def unsealed(text: str) -> str:
-    """A lock without its seal."""
+def without_fingerprint(text: str) -> str:
+    """A lock without its fingerprint."""
     return _LINE.sub("", text, count=1)
 
 
-def sealed(text: str, beside: Iterable[bytes], seal: Seal) -> str:
-    """A lock with the seal as the last line of its header."""
+def with_fingerprint(text: str, beside: Iterable[bytes], fingerprint: Fingerprint) -> str:
+    """A lock with the fingerprint as the last line of its header."""
     header, gap, rest = text.partition("\n\n")
-    line = f"# fingerprint: {seal.asked} {seal.sources} {_of_contents(text, beside)}"
+    line = f"# fingerprint: {' '.join(fingerprint)} {_of_contents(text, beside)}"
     return f"{header}\n{line}{gap}{rest}"
