@@ -66,7 +66,8 @@ class ProjectRequest:
         conda = self._project.conda_as_wheels
         if not conda:
             return request
-        tops = self._project.reach.tops
+        code = self._project.code
+        tops = code.reach(code.files).tops
         imported = {name for top in tops for name in providers.providers_of(top)}
         imported.update(map(normalize, tops))
         lines, versions = [], {}
