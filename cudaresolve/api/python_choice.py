@@ -115,13 +115,17 @@ def _ranked(
     today = min((request.policy.exclude_newer or "9")[:10], date.today().isoformat())
     day = request.policy.as_of or (request.written_on.day if request.written_on else today)
 
-    def badness(minor: int) -> tuple[int, int, bool, int]:
-        is_too_new = dates.caught_up_with(hosts[minor]) > min(day, today)
-        return required[minor], wished[minor], is_too_new, minor if is_too_new else -minor
+    later = {minor for minor in minors if dates.caught_up_with(hosts[minor]) > min(day, today)}
 
-    reason = "the newest of the code's time on which its pins install"
-    ranked = sorted(minors, key=badness)
-    return [Choice(f"3.{minor}", reason, lacking=required[minor]) for minor in ranked]
+    def badness(minor: int) -> tuple[int, int, bool, int]:
+        return required[minor], wished[minor], minor in later, minor if minor in later else -minor
+
+    choices = []
+    for minor in sorted(minors, key=badness):
+        which = "the nearest to" if minor in later else "the newest of"
+        reason = f"{which} the code's time on which its pins install"
+        choices.append(Choice(f"3.{minor}", reason, lacking=required[minor]))
+    return choices
 
 
 def _without_a_wheel(
