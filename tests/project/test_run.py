@@ -123,9 +123,10 @@ def test_the_shortcut_splits_the_words_as_the_parser_does():
                 assert shortcut.split(words)[1] == ["python", "demo.py"], name
 
 
-def test_a_package_that_fails_in_a_module_which_only_the_script_imports_is_reported(index):
-    publish(index, "deep", "1", "", "2022-01-01", more={"deep/part.py": b"raise OSError('bad')"})
-    write_tree({"requirements.txt": "deep\n", "demo.py": "import deep.part\n"})
+@pytest.mark.parametrize("code", ["", "def __getattr__(name): raise OSError('bad')"])
+def test_a_package_that_fails_in_a_part_which_only_the_script_imports_is_reported(index, code):
+    publish(index, "deep", "1", code, "2022-01-01", more={"deep/part.py": b"raise OSError('bad')"})
+    write_tree({"requirements.txt": "deep\n", "demo.py": "from deep import part\n"})
     done = run(*PROGRAM, "install", *A100)
     assert done.returncode == 1
     assert "demo.py does not import" in done.stderr

@@ -27,8 +27,8 @@ class Raised(NamedTuple):
     """The module that an ImportError names."""
     files: Sequence[str]
     """Those of its traceback, outermost first."""
-    importing: Sequence[str] = ()
-    """Those of them that were being imported, and not just called."""
+    lines: Sequence[str] = ()
+    """For each of them, the first word of the line that was being run."""
 
 
 class ImportFailure(NamedTuple):
@@ -69,9 +69,20 @@ def blame(
     callers = [owner for owner in owners if owner]
     provider = _provider(raised, callers, installed)
     importer = next((owner for owner in reversed(callers) if owner != provider), project)
-    is_in_a_package = any(_owner_of_file(path, installed) for path in chain[-1].importing)
+    is_in_a_package = _is_at_an_import(chain[-1], installed)
     provider = provider if provider != importer else None
     return ImportFailure(project, raised.text, importer, provider, is_in_a_package)
+
+
+def _is_at_an_import(raised: Raised, installed: Mapping[str, Distribution]) -> bool:
+    """Whether the last line to run before any package's code is an import."""
+    last = ""
+    for path, word in zip(raised.files, raised.lines, strict=False):
+        if _owner_of_file(path, installed):
+            break
+        if "importlib" not in path:
+            last = word
+    return last in ("import", "from")
 
 
 def _telling(chain: Sequence[Raised]) -> Raised:

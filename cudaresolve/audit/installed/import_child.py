@@ -58,7 +58,7 @@ def describe(error: BaseException) -> object:
             "text": type(link).__name__ + ": " + " ".join(str(link).split())[:600],
             "module": getattr(link, "name", None) if isinstance(link, ImportError) else None,
             "files": [frame.filename for frame in frames],
-            "importing": [frame.filename for frame in frames if frame.name == "<module>"],
+            "lines": [(frame.line or "").partition(" ")[0] for frame in frames],
         }
         for link, frames in zip(chain, stacks)
     ]
