@@ -159,10 +159,10 @@ def site_of_wheels(job: Job, manner: Manner, progress: Progress) -> Site:
 
 def _in_use(job: Job) -> Path | None:
     on_path = environments.first_on_path()
-    # A project's old pins must not go where cudaresolve itself runs, just because that is on PATH.
-    if on_path and job.order.project and environments.is_our_own(on_path):
-        on_path = None
     own = environments.python_in(Path(environments.DEFAULT).absolute())
+    # A project's old pins must not go where cudaresolve itself runs, just because that is on PATH.
+    if on_path and (job.order.project or own.exists()) and environments.is_our_own(on_path):
+        on_path = None
     return environments.active() or on_path or (own if own.exists() else None)
 
 

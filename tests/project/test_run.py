@@ -64,6 +64,13 @@ def test_a_requirement_that_does_not_import_stops_only_a_script_that_reaches_it(
     assert "no good" in reached.stderr
 
 
+def test_a_name_is_added_to_the_projects_environment_and_not_to_our_own(monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    assert start("python", "demo.py").returncode == 7
+    done = run(*PROGRAM, "install", "einops", "--dry-run", *A100)
+    assert f"1 package in {Path('.venv').absolute()}" in done.stderr
+
+
 def test_a_signal_reaches_the_command():
     code = "import time; print('up', flush=True); time.sleep(60)"
     words = [*PROGRAM, "run", *A100, "python", "-c", code]
