@@ -158,12 +158,12 @@ def site_of_wheels(job: Job, manner: Manner, progress: Progress) -> Site:
 
 
 def _in_use(job: Job) -> Path | None:
-    on_path = environments.first_on_path()
-    own = environments.python_in(Path(environments.DEFAULT).absolute())
+    python = environments.in_use([environments.DEFAULT])
+    if not python or environments.active() or not job.order.project:
+        return python
     # A project's old pins must not go where cudaresolve itself runs, just because that is on PATH.
-    if on_path and (job.order.project or own.exists()) and environments.is_our_own(on_path):
-        on_path = None
-    return environments.active() or on_path or (own if own.exists() else None)
+    is_ours = python == environments.first_on_path() and environments.is_our_own(python)
+    return None if is_ours else python
 
 
 def by_conda_or_wheels(job: Job, progress: Progress) -> Job:

@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -50,10 +50,13 @@ def first_on_path() -> Path | None:
     return None
 
 
-def in_use() -> Path | None:
+def in_use(names: Sequence[str] = (DEFAULT, CONDA_DEFAULT)) -> Path | None:
     """The interpreter of the active environment, or else of one in the working folder."""
-    own = (python_in(Path(name).absolute()) for name in (DEFAULT, CONDA_DEFAULT))
-    return active() or first_on_path() or next(filter(Path.exists, own), None)
+    usual = (python_in(Path(name).absolute()) for name in names)
+    in_folder, on_path = next(filter(Path.exists, usual), None), first_on_path()
+    if on_path and in_folder and is_our_own(on_path):
+        return active() or in_folder
+    return active() or on_path or in_folder
 
 
 def is_our_own(python: Path) -> bool:
