@@ -27,6 +27,12 @@ _VARIABLES = (
     "PYTHON",
     "VIRTUAL_ENV",
     "CONDA_PREFIX",
+    # These decide what a build from source gives.
+    "CMAKE_",
+    "TORCH_CUDA_",
+    "NVCC_",
+    "CFLAGS",
+    "CXXFLAGS",
 )
 _DRIVER = ("/proc/driver/nvidia/version", "/proc/driver/nvidia/gpus")
 _DRIVER_LIBRARIES = ("/usr/lib/wsl/lib/libcuda.so.1", r"C:\Windows\System32\nvcuda.dll")

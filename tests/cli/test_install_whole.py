@@ -237,7 +237,7 @@ def test_a_folder_of_that_name_with_other_files_is_left_alone(no_environment, cl
 def test_only_system_names_the_base_python(no_environment, cli):
     result = cli("install", "hub", "--system", "--dry-run", *A100)
     is_managed = "package manager owns" in result.err
-    assert is_managed or f"in {sys.base_prefix}\n" in result.err
+    assert is_managed or f"in {Path(sys.base_prefix).resolve()}\n" in result.err
 
 
 @pytest.mark.parametrize("signal", ["TERM", "KILL"])

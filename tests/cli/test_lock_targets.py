@@ -106,7 +106,11 @@ def test_one_failure_writes_no_lock(project, cli):
         ("gpus = 1", "", "unknown key 'gpus' in [tool.cudaresolve.targets.ci]"),
         ("glibc = 2.30", "", "targets.ci.glibc must be a string"),
         ('[tool.cudaresolve.targets."../x"]', "", "letters, digits"),
-        ('[tool.cudaresolve.targets.x]\noutput = "ci.lock"', "", "ci and x both write ci.lock"),
+        (
+            '[tool.cudaresolve.targets.x]\ngpu = "none"\noutput = "ci.lock"',
+            "",
+            "ci and x both write ci.lock",
+        ),
     ],
 )
 def test_mistakes_are_named(project, cli, more, flags, message):

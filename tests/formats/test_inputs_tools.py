@@ -33,7 +33,7 @@ def private(index, serve):
 def run(cli):
     def run(text, *flags, host=HOST):
         Path("pyproject.toml").write_text(text)
-        return cli("lock", "--gpu", "none", "-U", "--json", *host, *flags)
+        return cli("lock", "pyproject.toml", "--gpu", "none", "-U", "--json", *host, *flags)
 
     return run
 
@@ -115,7 +115,9 @@ def test_a_member_has_its_roots_sources_and_a_root_has_its_members(private, run,
     root += INDEX.replace("PRIVATE", private.url) + "explicit = true\n"
     assert versions(run(root)) == {"app": "1.0", "utils": "1.0"}
     monkeypatch.chdir("libs/app")
-    assert versions(cli("lock", "--gpu", "none", "--json", *HOST)) == {"utils": "1.0"}
+    assert versions(cli("lock", "pyproject.toml", "--gpu", "none", "--json", *HOST)) == {
+        "utils": "1.0"
+    }
 
 
 def test_a_folder_that_is_no_package_gives_only_its_requirements(private, run):

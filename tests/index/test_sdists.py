@@ -73,7 +73,7 @@ def test_a_failed_build_names_its_cause(index, lock):
 def test_a_build_sees_the_users_packages_only_with_allow_build(index, lock, monkeypatch):
     monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)
     monkeypatch.setattr(
-        "cudaresolve.build.backend.interpreter", lambda _: (Path(sys.executable), "3.99.0")
+        "cudaresolve.build.backend.interpreter", lambda *_: (Path(sys.executable), "3.99.0")
     )
     add_sdist(index, "tool", "1.0", dynamic("tool", action="import pytest"))
     assert "its build imports pytest without declaring it" in lock("tool").err
@@ -203,7 +203,7 @@ def test_constraints_ask_the_same_python_as_the_lock(index, lock, monkeypatch):
     asked = set()
     monkeypatch.setattr(
         "cudaresolve.build.backend.interpreter",
-        lambda series: asked.add(series) or (Path(sys.executable), "3.99.0"),
+        lambda series, _: asked.add(series) or (Path(sys.executable), "3.99.0"),
     )
     add_sdist(index, "tool", "1.0", dynamic("tool"))
     assert lock("tool", "--format", "constraints").code == 0
