@@ -185,11 +185,12 @@ class Prover:
         imports = try_imports(python, unknown, case.distributions, self._progress, trials)
         memory.note(imports, case, own.stamps)
         imports.imported += known
-        imports.failures = [
-            failure
-            for failure in imports.failures
-            if failure.project not in trials or own.is_about_packages(failure, case.distributions)
-        ]
+        for failure in list(imports.failures):
+            if failure.project in trials and not own.is_about_packages(failure, case.distributions):
+                # No other version would mend it, but the user must not take it for proved.
+                imports.failures.remove(failure)
+                error = self._trial.as_at_home(failure.error)
+                self._progress.warn(f"{failure.project} stops in the project's own code: {error}")
         return imports
 
     def _importing_at_home(self, names: Collection[str]) -> set[str]:

@@ -143,4 +143,5 @@ def test_a_fault_of_the_script_itself_is_left_for_its_run_to_show():
     write_tree({"demo.py": "import helper\n", "helper.py": "import hub\nopen('weights.pt')\n"})
     done = start("python", "demo.py")
     assert "Traceback" in done.stderr
+    assert "demo.py stops in the project's own code: FileNotFoundError" in done.stderr
     assert Path("requirements.lock").exists()
